@@ -1,5 +1,5 @@
 //! Waits for quiet, then checks what customers were told, both databases, the events that arrived
-//! and Stripe's ledger against each other.
+//! and the provider's ledger against each other.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -11,13 +11,13 @@ use contracts::CancelReason;
 use event::Envelope;
 use order::Order;
 use payment::Payment;
-use stripe_double::Intent;
 use testkit::until;
 use uuid::Uuid;
 
 use crate::{
     cluster::{Cluster, Service},
     customer::{GOOD_CARD, Receipt},
+    provider::{Charge, Provider},
 };
 
 /// How long the work that is left may fail to shrink.
@@ -29,12 +29,12 @@ struct Case {
     receipt: Option<Receipt>,
     order: Option<Order>,
     payment: Option<Payment>,
-    intents: Vec<Intent>,
+    charges: Vec<Charge>,
     /// How often an event of each type took effect where it was sent.
     events: BTreeMap<String, usize>,
 }
 
-impl Cluster {
+impl<P: Provider> Cluster<P> {
     /// Panics if any order breaks the promise. Returns how many ended in each way.
     pub async fn audit(&self) -> BTreeMap<String, usize> {
         let witnessed = self.settle().await;
@@ -43,8 +43,10 @@ impl Cluster {
             until("every replica to be ready", async || ready().await.is_ok()).await;
         }
         let (mut endings, mut broken) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        for case in self.cases(witnessed).await.into_values() {
-            match case.judge() {
+        let ledger = self.provider.charges();
+        let has_ledger = ledger.is_some();
+        for case in self.cases(witnessed, ledger.unwrap_or_default()).await.into_values() {
+            match case.judge(has_ledger) {
                 Ok(ending) => *endings.entry(ending).or_default() += 1,
                 Err(rule) => broken.entry(rule).or_default().push(case),
             }
@@ -103,7 +105,7 @@ impl Cluster {
         }
     }
 
-    async fn cases(&self, witnessed: Vec<Envelope>) -> HashMap<Uuid, Case> {
+    async fn cases(&self, witnessed: Vec<Envelope>, ledger: Vec<Charge>) -> HashMap<Uuid, Case> {
         let mut cases = HashMap::<Uuid, Case>::new();
         for receipt in self.receipts.lock().unwrap().iter() {
             cases.entry(receipt.id).or_default().receipt = Some(receipt.clone());
@@ -115,8 +117,8 @@ impl Cluster {
         for payment in payments.await.unwrap() {
             cases.entry(payment.order_id).or_default().payment = Some(payment.clone());
         }
-        for intent in self.stripe.ledger() {
-            cases.entry(intent.order_id.parse().unwrap()).or_default().intents.push(intent);
+        for charge in ledger {
+            cases.entry(charge.order_id).or_default().charges.push(charge);
         }
         // The witness drops copies by their id, as any consumer does.
         let mut seen = HashSet::new();
@@ -138,15 +140,15 @@ async fn handled(service: &Service) -> Vec<(String, String)> {
 
 impl Case {
     /// How the order ended, or the first rule that it breaks.
-    fn judge(&self) -> Result<String, &'static str> {
+    fn judge(&self, has_ledger: bool) -> Result<String, &'static str> {
         use order::Status::{Cancelled, Completed as Paid};
         use payment::Status::{Completed, Failed, Refunded, Voided};
 
         let order = self.order.as_ref().ok_or("an order that was answered with 200 exists")?;
         let receipt = self.receipt.as_ref().ok_or("a repeated request makes no second order")?;
         let payment = self.payment.as_ref().ok_or("every order has a payment")?;
-        let charged: u64 = self.intents.iter().map(Intent::charged).sum();
-        let refunded: u64 = self.intents.iter().map(Intent::refunded).sum();
+        let charged: u64 = self.charges.iter().map(|charge| charge.charged).sum();
+        let refunded: u64 = self.charges.iter().map(|charge| charge.refunded).sum();
         let (paid, took_money) = (order.status == Paid, matches!(payment.status, Completed | Refunded));
         let due = |condition: bool| if condition { receipt.cents } else { 0 };
         let arrived = |r#type: &str| self.events.get(r#type).copied().unwrap_or_default();
@@ -163,15 +165,20 @@ impl Case {
             ("payment.failed", payment.status == Failed),
             ("payment.refunded", payment.status == Refunded),
         ];
-        let rules = [
+        let money = [
             (charged <= receipt.cents, "nobody is charged twice"),
-            (charged - refunded == due(paid), "Stripe holds the amount of a completed order, and nothing of another"),
+            (
+                charged - refunded == due(paid),
+                "the provider holds the amount of a completed order, and nothing of another",
+            ),
+            (charged == due(took_money), "every charge and refund is on record"),
+            (self.charges.len() <= 1, "a repeated call opens no second charge"),
+        ];
+        let rules = [
             (
                 matches!((order.status, payment.status), (Paid, Completed) | (Cancelled, Failed | Refunded | Voided)),
                 "order and payment end, and agree",
             ),
-            (charged == due(took_money), "every charge and refund is on record"),
-            (self.intents.len() <= 1, "a repeated call to Stripe makes no second PaymentIntent"),
             (
                 [order.amount, payment.amount].map(|amount| amount.cents().unsigned_abs()) == [receipt.cents; 2],
                 "amounts agree",
@@ -185,7 +192,7 @@ impl Case {
             ),
             (!paid || arrived("order.completed") == 1, "a completed order is announced"),
         ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
+        match money.into_iter().filter(|_| has_ledger).chain(rules).find(|(holds, _)| !holds) {
             Some((_, rule)) => Err(rule),
             None if paid => Ok("Completed".into()),
             None => {

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use faults::Fault as Aws;
-use stripe_double::{Fault as Stripe, Operation};
 use tokio::time::sleep;
 
 use crate::{
-    cluster::{Cluster, Service},
+    Cluster, Gateway,
+    cluster::Service,
+    provider::{Fault, Provider},
     replica::Peer,
 };
 
@@ -22,37 +23,35 @@ pub enum Kind {
     Hang(Peer),
     ScrambleMessages,
     Broker(Aws),
-    Provider(Stripe),
-    /// Also forgets their keys, as after a day.
-    FailMoneyCalls(Stripe),
+    Provider(&'static Fault<Gateway>),
 }
 
-pub const KINDS: [Kind; 20] = [
+const KINDS: [Kind; 13] = [
     Kind::Kill,
     Kind::Kill,
     Kind::Terminate,
     Kind::CrashPostgres,
     Kind::Cut(Peer::Database),
     Kind::Cut(Peer::Broker),
-    Kind::Cut(Peer::Stripe),
     Kind::Hang(Peer::Database),
     Kind::Hang(Peer::Broker),
-    Kind::Hang(Peer::Stripe),
     Kind::ScrambleMessages,
     Kind::Broker(Aws::LoseReply),
     Kind::Broker(Aws::DropDeletes),
     Kind::Broker(Aws::Forbid),
     Kind::Broker(Aws::FailEntries { count: 3, sender_fault: false }),
-    Kind::Provider(Stripe::LoseReply),
-    Kind::Provider(Stripe::RateLimit),
-    Kind::Provider(Stripe::Down),
-    Kind::FailMoneyCalls(Stripe::ServerErrorAfterEffect),
-    Kind::FailMoneyCalls(Stripe::LoseReply),
 ];
 
+/// Every kind of fault that can strike with this provider.
+pub fn kinds(provider: &Gateway) -> Vec<Kind> {
+    let of_link = Provider::address(provider).map(|_| [Kind::Cut(Peer::Provider), Kind::Hang(Peer::Provider)]);
+    let own = Gateway::FAULTS.iter().map(Kind::Provider);
+    KINDS.into_iter().chain(of_link.into_iter().flatten()).chain(own).collect()
+}
+
 /// The faults of a run: every kind in a shuffled order, again and again.
-pub fn deal(mut random: Rng) -> impl Iterator<Item = Kind> {
-    std::iter::repeat(KINDS).flat_map(move |mut kinds| {
+pub fn deal(kinds: Vec<Kind>, mut random: Rng) -> impl Iterator<Item = Kind> {
+    std::iter::repeat(kinds).flat_map(move |mut kinds| {
         random.shuffle(&mut kinds);
         kinds
     })
@@ -72,10 +71,7 @@ impl Kind {
             Self::Hang(peer) => replica.link(peer).hang_all(),
             Self::ScrambleMessages => cluster.proxy.inject(Aws::Scramble { seed: random.u64(..), max_delay: window }),
             Self::Broker(fault) => cluster.proxy.inject(fault),
-            Self::Provider(fault) => cluster.stripe.fail(fault),
-            Self::FailMoneyCalls(fault) => {
-                MONEY_CALLS.repeat(10).into_iter().for_each(|operation| cluster.stripe.fail_next(operation, fault));
-            }
+            Self::Provider(fault) => (fault.start)(&cluster.provider),
         }
         sleep(lasts).await;
         match self {
@@ -83,18 +79,12 @@ impl Kind {
             Self::CrashPostgres => service.postgres.start_again().await.unwrap(),
             Self::Cut(peer) | Self::Hang(peer) => replica.link(peer).heal(),
             Self::ScrambleMessages | Self::Broker(_) => cluster.proxy.heal(),
-            Self::Provider(_) => cluster.stripe.heal(),
-            Self::FailMoneyCalls(_) => {
-                cluster.stripe.heal();
-                cluster.stripe.forget_keys(&MONEY_CALLS);
-            }
+            Self::Provider(fault) => (fault.end)(&cluster.provider),
         }
     }
 
     /// Whether it makes sense only against the payment service.
     pub fn needs_payment(self) -> bool {
-        matches!(self, Self::Cut(Peer::Stripe) | Self::Hang(Peer::Stripe))
+        matches!(self, Self::Cut(Peer::Provider) | Self::Hang(Peer::Provider))
     }
 }
-
-const MONEY_CALLS: [Operation; 2] = [Operation::Confirm, Operation::Refund];

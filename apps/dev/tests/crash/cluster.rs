@@ -8,25 +8,24 @@ use std::{
 use aws::{Aws, provision::provision};
 use embedded::{Broker, Durability, Postgres};
 use event::{Envelope, Event};
-use faults::{AwsProxy, Barrier};
+use faults::AwsProxy;
 use futures::future::join_all;
 use sqlx::{AssertSqlSafe, PgPool};
-use stripe_double::{Operation, StripeDouble};
 use tokio::sync::OnceCell;
 use topology::Queue;
 use uuid::Uuid;
 
-use crate::{customer::Receipt, replica::Replica};
+use crate::{customer::Receipt, provider::Provider, replica::Replica};
 
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
 
-pub struct Cluster {
+pub struct Cluster<P> {
     pub order: Service,
     pub payment: Service,
     pub broker: Broker,
     /// Stands between every replica and the broker.
     pub proxy: AwsProxy,
-    pub stripe: StripeDouble,
+    pub provider: P,
     /// The test's own way to the broker, which no fault touches.
     pub aws: Aws,
     /// Subscribes to the topics that no service does, so that their events are audited too.
@@ -42,7 +41,7 @@ pub struct Service {
     pub replicas: Vec<Replica>,
 }
 
-impl Cluster {
+impl<P: Provider> Cluster<P> {
     /// One replica of each service, on a PostgreSQL server that other tests share.
     pub async fn single(settings: Settings<'_>) -> Self {
         static SHARED: OnceCell<Arc<Postgres>> = OnceCell::const_new();
@@ -65,17 +64,17 @@ impl Cluster {
         provision(&aws, &topology.queue(witness.clone())).await.unwrap();
 
         let proxy = AwsProxy::to(broker.url()).await.unwrap();
-        let stripe = StripeDouble::start().await.unwrap();
+        let provider = P::start().await;
         let service = async |name, postgres: Arc<Postgres>| {
             let database = format!("{name}_{}", Uuid::new_v4().simple());
             let url = postgres.create_database(&database).await.unwrap();
-            let targets = [postgres.address(), proxy.address(), stripe.address()];
-            let replicas = replicas.iter().map(|settings| Replica::new(name, &url, targets, settings));
+            let peers = Vec::from_iter([postgres.address(), proxy.address()].into_iter().chain(provider.address()));
+            let replicas = replicas.iter().map(|settings| Replica::new::<P>(name, &url, &peers, settings));
             Service { replicas: join_all(replicas).await, database: PgPool::connect_lazy(&url).unwrap(), postgres }
         };
         let (order, payment) = tokio::join!(service("order", for_order), service("payment", for_payment));
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { order, payment, broker, proxy, stripe, aws, witness, http, receipts: Mutex::default() }
+        Self { order, payment, broker, proxy, provider, aws, witness, http, receipts: Mutex::default() }
     }
 
     /// Puts a new event on a queue, as if a service had published it.
@@ -83,15 +82,6 @@ impl Cluster {
         let body = Envelope::new(source, event).unwrap().encode().unwrap();
         let url = self.aws.queue_url(&Queue::new(queue)).await.unwrap();
         self.aws.sqs.send_message().queue_url(url).message_body(body).send().await.unwrap();
-    }
-
-    /// Places an order, and kills payment while Stripe holds its confirm. The money moves once that is released.
-    pub async fn kill_payment_during_a_charge(&self) -> (Uuid, Barrier) {
-        let charge = self.stripe.hold_next(Operation::Confirm);
-        let id = self.place().await;
-        charge.reached().await;
-        self.payment.replicas[0].kill().await;
-        (id, charge)
     }
 
     /// The undeleted messages of a queue.

@@ -21,7 +21,7 @@ pub struct Receipt {
     pub cancelled: bool,
 }
 
-impl Cluster {
+impl<P> Cluster<P> {
     /// Places an order that will be paid.
     pub async fn place(&self) -> Uuid {
         self.place_with(1999, GOOD_CARD).await

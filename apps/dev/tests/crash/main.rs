@@ -5,9 +5,15 @@
 mod audit;
 mod chaos;
 mod cluster;
-mod compensation;
 mod customer;
-mod money;
+mod orders;
+mod provider;
 mod replica;
 mod restarts;
+#[path = "../../../payment/stripe/crash/mod.rs"]
+mod stripe;
 mod suite;
+
+/// The provider that the suite runs on. `provider::Simulated` will do until yours has a double.
+type Gateway = stripe_double::StripeDouble;
+type Cluster = cluster::Cluster<Gateway>;

@@ -7,10 +7,10 @@ use faults::Link;
 use futures::future::try_join_all;
 use tokio::{sync::Mutex, time::timeout};
 
-use crate::cluster::Settings;
+use crate::{cluster::Settings, provider::Provider};
 
-/// What a fault leaves behind is soon picked up, and a call that a test holds does not time out.
-const SETTINGS: Settings = &[("QUEUE_VISIBILITY_TIMEOUT", "10s"), ("SHUTDOWN_TIMEOUT", "1s"), ("STRIPE_TIMEOUT", "1h")];
+/// What a fault leaves behind is soon picked up.
+const SETTINGS: Settings = &[("QUEUE_VISIBILITY_TIMEOUT", "10s"), ("SHUTDOWN_TIMEOUT", "1s")];
 /// Far above any `SHUTDOWN_TIMEOUT` here, and below the wait of a long poll.
 const EXIT_WITHIN: Duration = Duration::from_secs(15);
 
@@ -19,7 +19,7 @@ const EXIT_WITHIN: Duration = Duration::from_secs(15);
 pub enum Peer {
     Database,
     Broker,
-    Stripe,
+    Provider,
 }
 
 pub struct Replica {
@@ -30,14 +30,17 @@ pub struct Replica {
 
 impl Replica {
     /// Starts one. `peers` are in the order of [`Peer`].
-    pub async fn new(service: &str, database_url: &str, peers: [SocketAddr; 3], settings: Settings<'_>) -> Self {
-        let links = try_join_all(peers.map(Link::to)).await.unwrap();
-        let [database, broker, stripe] = [0, 1, 2].map(|peer| links[peer].address().to_string());
+    pub async fn new<P: Provider>(
+        service: &str,
+        database_url: &str,
+        peers: &[SocketAddr],
+        settings: Settings<'_>,
+    ) -> Self {
+        let links = try_join_all(peers.iter().copied().map(Link::to)).await.unwrap();
+        let [database, broker] = [0, 1].map(|peer| links[peer].address().to_string());
         let database_url = database_url.replace(&peers[0].to_string(), &database);
-        let launch = Launch::new(env!("CARGO_BIN_EXE_dev"), service, &database_url, &format!("http://{broker}"))
-            .set("PAYMENT_GATEWAY", "stripe")
-            .set("STRIPE_API_BASE", format!("http://{stripe}"))
-            .set("STRIPE_SECRET_KEY", stripe_double::SECRET_KEY);
+        let launch = Launch::new(env!("CARGO_BIN_EXE_dev"), service, &database_url, &format!("http://{broker}"));
+        let launch = P::configure(launch, links.get(Peer::Provider as usize).map(Link::address));
         let launch = SETTINGS.iter().chain(settings).fold(launch, |launch, (name, value)| launch.set(name, value));
         Self { process: Mutex::new(launch.start().await.unwrap()), launch, links }
     }

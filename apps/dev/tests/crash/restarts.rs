@@ -1,61 +1,13 @@
-//! SIGTERM: finish what is in hand, take nothing new, and exit in time.
+//! A deployment under load.
 
 use std::{cell::Cell, time::Duration};
 
-use faults::Barrier;
 use futures::future::join_all;
-use stripe_double::Operation;
 use testkit::{Reply, until};
 
-use crate::{
-    cluster::{Cluster, Settings},
-    customer::GOOD_CARD,
-    replica::Peer,
-};
+use crate::{Cluster, cluster::Settings, customer::GOOD_CARD, replica::Peer};
 
-const PATIENT: Settings = &[("SHUTDOWN_TIMEOUT", "6s")];
-
-/// Leaves payment with a charge at Stripe, a handler in its transaction, and its polls open.
-async fn work_in_hand(cluster: &Cluster) -> [Barrier; 2] {
-    let charge = cluster.stripe.hold_next(Operation::Confirm);
-    cluster.place().await;
-    charge.reached().await;
-    // Only the rows of a new payment hold this word.
-    let handler = cluster.payment.replicas[0].link(Peer::Database).hold_reply_to("PENDING");
-    cluster.place().await;
-    handler.reached().await;
-    [charge, handler]
-}
-
-#[tokio::test]
-async fn sigterm_finishes_the_work_in_hand_and_takes_no_more() {
-    let cluster = Cluster::single(PATIENT).await;
-    let (replica, work) = (&cluster.payment.replicas[0], work_in_hand(&cluster).await);
-    tokio::join!(replica.terminate(), async {
-        until("the port to close", async || cluster.http.get(replica.url("/health/live")).send().await.is_err()).await;
-        drop(work);
-        cluster.place().await;
-    });
-
-    assert_eq!(cluster.payment.count("payments WHERE status = 'COMPLETED'").await, 1);
-    assert_eq!(cluster.payment.count("payments").await, 2);
-    until("only the third order to be queued", async || cluster.depth("order-created-queue").await == 1).await;
-    replica.start().await;
-    assert_eq!(cluster.audit().await["Completed"], 3);
-    assert_eq!(cluster.stripe.requests(Operation::Confirm).len(), 3);
-}
-
-#[tokio::test]
-async fn sigterm_does_not_wait_for_work_that_never_ends() {
-    let cluster = Cluster::single(&[]).await;
-    let (replica, work) = (&cluster.payment.replicas[0], work_in_hand(&cluster).await);
-    replica.terminate().await;
-    assert_eq!(cluster.payment.count("payments").await, 1);
-
-    drop(work);
-    replica.start().await;
-    assert_eq!(cluster.audit().await["Completed"], 2);
-}
+pub const PATIENT: Settings = &[("SHUTDOWN_TIMEOUT", "6s")];
 
 #[tokio::test]
 async fn a_rolling_restart_under_load_loses_no_accepted_request() {

@@ -3,14 +3,10 @@
 //! `CRASH_ORDERS`, `CRASH_FAULTS` and `CRASH_SEED` set its size and its choices. The seed fixes what
 //! is ordered and what breaks; how that interleaves is up to the machine.
 
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures::{StreamExt, future::join};
-use stripe_double::Operation;
 use testkit::until;
 use tokio::{
     sync::mpsc,
@@ -18,9 +14,9 @@ use tokio::{
 };
 
 use crate::{
-    chaos::{self, KINDS},
-    cluster::Cluster,
+    Cluster, Gateway, chaos,
     customer::{BAD_CARD, GOOD_CARD},
+    provider::Provider,
 };
 
 /// Each round has its share of the orders, and two faults that may overlap.
@@ -32,18 +28,20 @@ const CUSTOMERS_AT_ONCE: usize = 1000;
 #[tokio::test(flavor = "multi_thread", worker_threads = 6)]
 async fn nothing_is_lost_and_nobody_is_charged_twice() {
     let (orders, seed) = (variable("CRASH_ORDERS", 500), variable("CRASH_SEED", 1));
-    let rounds = variable("CRASH_FAULTS", KINDS.len() as u64).div_ceil(2).max(1);
-    println!("CRASH_ORDERS={orders} CRASH_FAULTS={} CRASH_SEED={seed}", 2 * rounds);
     // One replica's orders expire soon, so that deadlines race with charges. The other's must be paid.
-    let [hasty, patient] = ["4s", "1h"].map(|timeout| [("ORDER_PAYMENT_TIMEOUT", timeout), ("STRIPE_TIMEOUT", "3s")]);
+    let [hasty, patient] =
+        ["4s", "1h"].map(|timeout| [&[("ORDER_PAYMENT_TIMEOUT", timeout)], Gateway::IMPATIENT].concat());
     let cluster = &Cluster::replicated(&hasty, &patient).await;
+    let kinds = chaos::kinds(&cluster.provider);
+    let rounds = variable("CRASH_FAULTS", kinds.len() as u64).div_ceil(2).max(1);
+    println!("CRASH_ORDERS={orders} CRASH_FAULTS={} CRASH_SEED={seed}", 2 * rounds);
     let (started, mut random) = (Instant::now(), Rng::with_seed(seed));
 
     let (arrive, mut arrivals) = mpsc::channel(1);
     let customers = futures::stream::poll_fn(move |context| arrivals.poll_recv(context));
     let customers = customers.for_each_concurrent(CUSTOMERS_AT_ONCE, |random| shop(cluster, random));
     let trouble = async move {
-        let mut kinds = chaos::deal(random.fork());
+        let mut kinds = chaos::deal(kinds, random.fork());
         for round in 0..rounds {
             let mut pair = [kinds.next().unwrap(), kinds.next().unwrap()];
             // One for each service, so that two never fight over a process.
@@ -74,11 +72,6 @@ async fn nothing_is_lost_and_nobody_is_charged_twice() {
     println!("{:>4}s  waiting for quiet", started.elapsed().as_secs());
     let endings = cluster.audit().await;
     println!("{:>4}s  the promise holds: {endings:#?}", started.elapsed().as_secs());
-    for operation in [Operation::Create, Operation::Confirm, Operation::Refund] {
-        let requests = cluster.stripe.requests(operation);
-        let keys: HashSet<_> = requests.iter().map(|request| &request.key).collect();
-        println!("{operation:?}: {} requests to Stripe under {} keys", requests.len(), keys.len());
-    }
     assert_eq!(endings.values().sum::<usize>() as u64, orders);
 }
 

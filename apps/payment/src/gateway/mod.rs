@@ -1,6 +1,7 @@
 //! The payment provider.
 
 mod simulated;
+#[path = "../../stripe/gateway/mod.rs"]
 mod stripe;
 
 use std::sync::Arc;

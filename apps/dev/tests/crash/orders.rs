@@ -1,85 +1,18 @@
-//! Lost replies, repeats and late events move no money twice.
+//! Late events, exact amounts and repeated requests, whichever the provider.
 
 use std::collections::HashSet;
 
 use chrono::Utc;
-use contracts::{CancelReason, OrderCancelled, PaymentFailed};
+use contracts::PaymentFailed;
 use event::{Envelope, Event};
 use futures::future::join_all;
 use order::Deadline;
 use reqwest::Method;
 use serde_json::json;
-use stripe_double::{Fault, Operation, StripeDouble};
 use testkit::{Reply, until};
 use uuid::Uuid;
 
-use crate::{cluster::Cluster, customer::GOOD_CARD};
-
-fn assert_repeated_under_one_key(stripe: &StripeDouble, operation: Operation) {
-    let requests = stripe.requests(operation);
-    assert!(requests.len() > 1 && requests[0].key.is_some(), "{requests:?}");
-    assert!(requests.iter().all(|request| *request == requests[0]), "{requests:?}");
-}
-
-#[tokio::test]
-async fn a_charge_whose_replies_are_lost_is_made_once() {
-    let cluster = Cluster::single(&[]).await;
-    cluster.stripe.fail_next(Operation::Create, Fault::LoseReply);
-    cluster.stripe.fail_next(Operation::Confirm, Fault::LoseReply);
-    let id = cluster.place().await;
-
-    cluster.order_becomes(id, "COMPLETED").await;
-    assert_repeated_under_one_key(&cluster.stripe, Operation::Create);
-    assert_repeated_under_one_key(&cluster.stripe, Operation::Confirm);
-    cluster.audit().await;
-}
-
-#[tokio::test]
-async fn a_charge_that_times_out_and_is_still_running_is_not_declined() {
-    let cluster = Cluster::single(&[("STRIPE_TIMEOUT", "1s")]).await;
-    let charge = cluster.stripe.hold_next(Operation::Confirm);
-    let id = cluster.place().await;
-    charge.reached().await;
-    until("a timeout and a conflict", async || cluster.stripe.requests(Operation::Confirm).len() > 2).await;
-    cluster.payment_becomes(id, "PENDING").await;
-
-    charge.release();
-    cluster.order_becomes(id, "COMPLETED").await;
-    assert_repeated_under_one_key(&cluster.stripe, Operation::Confirm);
-    cluster.audit().await;
-}
-
-#[tokio::test]
-async fn a_crash_between_a_charge_and_its_record_charges_once() {
-    let cluster = Cluster::single(&[]).await;
-    let (id, charge) = cluster.kill_payment_during_a_charge().await;
-    charge.release();
-
-    cluster.payment.replicas[0].start().await;
-    cluster.order_becomes(id, "COMPLETED").await;
-    assert_repeated_under_one_key(&cluster.stripe, Operation::Confirm);
-    cluster.audit().await;
-}
-
-#[tokio::test]
-async fn a_refund_whose_reply_is_lost_and_that_is_asked_for_again_is_made_once() {
-    let cluster = Cluster::single(&[]).await;
-    let id = cluster.place().await;
-    cluster.order_becomes(id, "COMPLETED").await;
-    cluster.stripe.fail_next(Operation::Refund, Fault::LoseReply);
-    cluster.cancel(id).await;
-    // Under another event id, so that deduplication cannot help.
-    let (amount, reason) = ("19.99".parse().unwrap(), CancelReason::Requested);
-    let again = OrderCancelled { order_id: id, amount, currency: "USD".into(), reason };
-    cluster.deliver("order-cancelled-queue", "/order", &again).await;
-
-    cluster.payment_becomes(id, "REFUNDED").await;
-    cluster.payment.until(2, "timeline WHERE step = 'handled' AND type = 'order.cancelled'").await;
-    cluster.payment.until(0, "outbox").await;
-    assert_eq!(cluster.stripe.requests(Operation::Refund).len(), 1);
-    assert_eq!(cluster.stripe.ledger()[0].refunds, [stripe_double::Refund { amount: 1999, status: "succeeded" }]);
-    assert_eq!(cluster.payment.count("timeline WHERE type = 'payment.refunded'").await, 1);
-}
+use crate::{Cluster, cluster, customer::GOOD_CARD, provider::Simulated};
 
 #[tokio::test]
 async fn a_late_failure_and_a_late_deadline_leave_a_paid_order_paid() {
@@ -104,7 +37,7 @@ async fn a_late_failure_and_a_late_deadline_leave_a_paid_order_paid() {
     cluster.order.until(0, "outbox").await;
     cluster.order_becomes(order_id, "COMPLETED").await;
     assert_eq!(cluster.order.count("timeline WHERE type = 'order.cancelled'").await, 0);
-    assert_eq!(cluster.stripe.requests(Operation::Refund), []);
+    assert_eq!(cluster.payment.count("timeline WHERE type = 'payment.refund'").await, 0);
 }
 
 #[tokio::test]
@@ -132,7 +65,7 @@ async fn order_events_charge_and_refund_agree_to_the_cent() {
 
 #[tokio::test]
 async fn two_hundred_requests_with_one_key_over_two_replicas_make_one_order() {
-    let cluster = Cluster::replicated(&[], &[]).await;
+    let cluster = cluster::Cluster::<Simulated>::replicated(&[], &[]).await;
     let create = |index: usize, amount: &str| {
         let request = cluster.http.post(cluster.order.replicas[index % 2].url("/order/create"));
         let body = json!({"product": "Tea", "amount": amount, "paymentMethod": GOOD_CARD});

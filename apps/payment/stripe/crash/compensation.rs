@@ -5,7 +5,7 @@ use futures::future::join_all;
 use stripe_double::{Fault, Operation};
 use testkit::until;
 
-use crate::cluster::Cluster;
+use super::Cluster;
 
 const CANCEL_HEARD: &str = "payments WHERE cancelled";
 
@@ -19,14 +19,14 @@ async fn a_cancel_that_overtakes_its_order_voids_the_payment() {
 
     cluster.proxy.heal();
     assert_eq!(cluster.audit().await["Requested, Voided"], 1);
-    assert_eq!(cluster.stripe.requests(Operation::Create), []);
+    assert_eq!(cluster.provider.requests(Operation::Create), []);
 }
 
 #[tokio::test]
 async fn a_cancel_voids_before_the_money_is_asked_for_and_refunds_after() {
     let cluster = Cluster::single(&[]).await;
     for (cancels, (during, ending)) in (1..).zip([(Operation::Create, "VOIDED"), (Operation::Confirm, "REFUNDED")]) {
-        let call = cluster.stripe.hold_next(during);
+        let call = cluster.provider.hold_next(during);
         let id = cluster.place().await;
         call.reached().await;
         cluster.cancel(id).await;
@@ -40,7 +40,7 @@ async fn a_cancel_voids_before_the_money_is_asked_for_and_refunds_after() {
 #[tokio::test]
 async fn an_order_that_expires_during_its_charge_is_refunded() {
     let cluster = Cluster::single(&[("ORDER_PAYMENT_TIMEOUT", "8s")]).await;
-    let charge = cluster.stripe.hold_next(Operation::Confirm);
+    let charge = cluster.provider.hold_next(Operation::Confirm);
     cluster.place().await;
     charge.reached().await;
     cluster.payment.until(1, CANCEL_HEARD).await;
@@ -66,8 +66,8 @@ async fn a_cancel_after_a_crash_between_a_charge_and_its_record_is_refunded_even
     let cluster = Cluster::single(&[]).await;
     let (id, charge) = cluster.kill_payment_during_a_charge().await;
     charge.release();
-    until("the money to move", async || cluster.stripe.ledger()[0].charged() > 0).await;
-    cluster.stripe.forget_keys(&[Operation::Create, Operation::Confirm]);
+    until("the money to move", async || cluster.provider.ledger()[0].charged() > 0).await;
+    cluster.provider.forget_keys(&[Operation::Create, Operation::Confirm]);
     cluster.cancel(id).await;
 
     cluster.payment.replicas[0].start().await;
@@ -79,7 +79,7 @@ async fn a_refused_refund_is_parked_and_owed_until_it_is_made() {
     let cluster = Cluster::single(&[]).await;
     let id = cluster.place().await;
     cluster.order_becomes(id, "COMPLETED").await;
-    cluster.stripe.fail_next(Operation::Refund, Fault::RefuseRefund);
+    cluster.provider.fail_next(Operation::Refund, Fault::RefuseRefund);
     cluster.cancel(id).await;
     cluster.payment.until(1, "outbox WHERE parked AND error LIKE '%charge_disputed%'").await;
     assert_eq!(cluster.payment_becomes(id, "COMPLETED").await["refundOwed"], true);
@@ -107,16 +107,16 @@ async fn orders_that_expired_while_payment_was_down_are_voided_before_their_canc
     cluster.payment.until(20, "payments WHERE status = 'VOIDED'").await;
     cluster.proxy.heal();
     assert_eq!(cluster.audit().await["PaymentTimeout, Voided"], 20);
-    assert_eq!(cluster.stripe.requests(Operation::Create), []);
+    assert_eq!(cluster.provider.requests(Operation::Create), []);
 }
 
 #[tokio::test]
 async fn orders_that_expired_while_stripe_was_down_are_voided() {
     let cluster = Cluster::single(&[("ORDER_PAYMENT_TIMEOUT", "2s")]).await;
-    cluster.stripe.fail(Fault::Down);
+    cluster.provider.fail(Fault::Down);
     let_orders_expire(&cluster).await;
 
-    cluster.stripe.heal();
+    cluster.provider.heal();
     assert_eq!(cluster.audit().await["PaymentTimeout, Voided"], 20);
-    assert_eq!(cluster.stripe.requests(Operation::Confirm), []);
+    assert_eq!(cluster.provider.requests(Operation::Confirm), []);
 }
