@@ -10,7 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use worker::Supervisor;
 
 use crate::{
-    Feed, Message, Row, Sink,
+    Feed, Lease, Message, Row, Sink,
     lane::Lane,
     line,
     parcel::{self, Parcel},
@@ -152,7 +152,7 @@ impl Handoff {
     /// rows wait out their lease and are then claimed like any others.
     pub fn committed(self) {
         for Share { lane, claimed, room, parcel, overflowed } in self.0 {
-            let parcel = parcel.map(|row| Parcel::hold(row.id, claimed.len(), &lane.parcel_leases));
+            let parcel = parcel.map(|row| Parcel::hold(Lease { id: row.id, attempts: 1 }, claimed.len(), &lane.leases));
             for (message, room) in claimed.into_iter().zip(room) {
                 lane.take(Row { message, attempts: 1, failures: 0 }, room, parcel.clone());
             }

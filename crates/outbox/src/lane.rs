@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use database::Database;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc::UnboundedSender, watch};
-use worker::{Held, Hold, Supervisor};
+use worker::{Held, Supervisor};
 
 use crate::{Feed, Lease, Row, metrics::LaneMetrics, parcel::Parcel};
 
@@ -16,7 +16,8 @@ pub(crate) struct Lane {
     /// A permit for each row in hand. This bounds every buffer in the lane.
     pub room: Arc<Semaphore>,
     pub leases: Held<Lease>,
-    pub parcel_leases: Held<Lease>,
+    /// Has one more owner for each message in hand. The room cannot tell, as a claim reserves some ahead.
+    pub in_hand: Arc<()>,
     pub to_deliver: UnboundedSender<(Row, InHand)>,
     pub to_remove: UnboundedSender<(Row, InHand)>,
     /// Says that there are due rows in the table.
@@ -26,22 +27,11 @@ pub(crate) struct Lane {
     pub metrics: LaneMetrics,
 }
 
-/// Keeps a row's place in the lane and its lease alive.
+/// Keeps a message's place in the lane, and the lease of the row that holds it.
 pub(crate) struct InHand {
-    /// The row that holds its message, if it has none of its own.
-    pub parcel: Option<Arc<Parcel>>,
+    pub parcel: Arc<Parcel>,
     _room: OwnedSemaphorePermit,
-    _hold: Hold<Lease>,
-}
-
-impl InHand {
-    /// Notes that `row` needs nothing more from this lane, and gives the lease that may now be removed.
-    pub fn settle(&self, row: &Row) -> Option<Lease> {
-        match &self.parcel {
-            Some(parcel) => parcel.settle_one(),
-            None => Some(row.lease()),
-        }
-    }
+    _counted: Arc<()>,
 }
 
 impl Lane {
@@ -57,7 +47,8 @@ impl Lane {
     }
 
     pub fn take(&self, row: Row, room: OwnedSemaphorePermit, parcel: Option<Arc<Parcel>>) {
-        let in_hand = InHand { parcel, _room: room, _hold: self.leases.hold(row.lease()) };
+        let parcel = parcel.unwrap_or_else(|| Parcel::hold(row.lease(), 1, &self.leases));
+        let in_hand = InHand { parcel, _room: room, _counted: self.in_hand.clone() };
         // This fails only once the service has halted, and then the lease runs out.
         _ = self.to_deliver.send((row, in_hand));
     }

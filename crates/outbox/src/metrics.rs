@@ -1,11 +1,11 @@
 //! What the outbox tells Prometheus.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use telemetry::{Counter, Histogram, Metrics};
-use worker::{Failure, Held};
+use worker::Failure;
 
-use crate::{Lease, store::Retry};
+use crate::store::Retry;
 
 pub(crate) struct LaneMetrics {
     delivered: Counter,
@@ -16,9 +16,11 @@ pub(crate) struct LaneMetrics {
 }
 
 impl LaneMetrics {
-    pub fn new(metrics: &Metrics, destination: &str, in_hand: Held<Lease>, limit: u32) -> Self {
+    pub fn new(metrics: &Metrics, destination: &str, in_hand: &Arc<()>, limit: u32) -> Self {
         let metrics = metrics.with("destination", destination);
-        metrics.watch("outbox_in_flight", "Rows that this replica has in hand", move || in_hand.count() as f64);
+        let in_hand = Arc::downgrade(in_hand);
+        let count = move || in_hand.strong_count().saturating_sub(1) as f64;
+        metrics.watch("outbox_in_flight", "Rows that this replica has in hand", count);
         metrics.set("outbox_in_flight_limit", "The most rows that it holds at once", limit.into());
         let failed = |cause| metrics.with("cause", cause).counter("outbox_failed_attempts_total", "Failed deliveries");
         Self {

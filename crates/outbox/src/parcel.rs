@@ -17,7 +17,7 @@ use crate::{LEASE, Lease, Message};
 /// Beyond this a row costs little beside its body, and unpacking would be slow.
 const MAX_BYTES: usize = 1024 * 1024;
 
-/// A parcel whose messages this process has in hand.
+/// A row whose messages this process has in hand. An ordinary row is held as a parcel of one.
 pub(crate) struct Parcel {
     lease: Lease,
     unsettled: AtomicUsize,
@@ -25,9 +25,13 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
-    pub fn hold(id: Uuid, messages: usize, leases: &Held<Lease>) -> Arc<Self> {
-        let lease = Lease { id, attempts: 1 };
+    pub fn hold(lease: Lease, messages: usize, leases: &Held<Lease>) -> Arc<Self> {
         Arc::new(Self { lease, unsettled: AtomicUsize::new(messages), _hold: leases.hold(lease) })
+    }
+
+    /// Whether `message` is packed in here, and so has no row of its own.
+    pub fn wraps(&self, message: &Message) -> bool {
+        self.lease.id != message.id
     }
 
     /// Notes that one message was delivered or has its own row. For the last, gives the lease to remove.
@@ -39,12 +43,12 @@ impl Parcel {
 /// The row for these messages, which have one destination, if they are several and small.
 pub(crate) fn pack(messages: &[Message]) -> Option<Message> {
     let bytes: usize = messages.iter().map(|message| message.body.len()).sum();
-    let contents = column(messages, |message| (message.id, &message.subject, &message.body));
+    let contents = || column(messages, |message| (message.id, &message.subject, &message.body));
     (messages.len() > 1 && bytes <= MAX_BYTES).then(|| Message {
         id: Uuid::now_v7(),
         destination: messages[0].destination.clone(),
         subject: String::new(),
-        body: serde_json::to_string(&contents).expect("ids and text can be written as JSON"),
+        body: serde_json::to_string(&contents()).expect("ids and text can be written as JSON"),
         ordering_key: None,
         due_at: None,
     })
@@ -83,4 +87,24 @@ pub(crate) async fn unpack(database: &Database, id: Uuid) -> sqlx::Result<()> {
     .execute(database)
     .await
     .map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_several_small_messages_are_packed() {
+        let message = |bytes| Message {
+            id: Uuid::now_v7(),
+            destination: "topic:any".into(),
+            subject: "any".into(),
+            body: "x".repeat(bytes),
+            ordering_key: None,
+            due_at: None,
+        };
+        assert!(pack(&[message(1), message(MAX_BYTES - 1)]).is_some());
+        assert!(pack(&[message(1), message(MAX_BYTES)]).is_none());
+        assert!(pack(&[message(1)]).is_none());
+    }
 }

@@ -12,7 +12,7 @@ use tokio::{
 use worker::{Backoff, Failure, Held, PACE, Supervisor, batches};
 
 use crate::{
-    Feed, LEASE, Lease, Message, Row, Sink,
+    Feed, LEASE, Message, Row, Sink,
     lane::{InHand, Lane},
     line,
     metrics::LaneMetrics,
@@ -45,16 +45,16 @@ pub(crate) fn start(
     let pace = if ordered { Duration::ZERO } else { PACE };
     let (to_deliver, claimed) = mpsc::unbounded_channel();
     let (to_remove, delivered) = mpsc::unbounded_channel();
-    let leases = Held::default();
+    let in_hand = Arc::default();
     let lane = Arc::new(Lane {
-        metrics: LaneMetrics::new(supervisor.metrics(), &destination, leases.clone(), capacity),
+        metrics: LaneMetrics::new(supervisor.metrics(), &destination, &in_hand, capacity),
         destination,
         feed,
         database: database.clone(),
         supervisor: supervisor.clone(),
         room: Arc::new(Semaphore::new(capacity as usize)),
-        leases,
-        parcel_leases: Held::default(),
+        leases: Held::default(),
+        in_hand,
         to_deliver,
         to_remove,
         wake: Notify::new(),
@@ -72,9 +72,7 @@ pub(crate) fn start(
     let this = lane.clone();
     let remove = move |batch| this.clone().remove(batch);
     supervisor.spawn_daemon(batches(delivered, ROWS_IN_HAND as usize / 2, 2 * pace).for_each(remove));
-    for leases in [&lane.leases, &lane.parcel_leases] {
-        supervisor.spawn_daemon(lane.clone().renew_forever(leases.clone()));
-    }
+    supervisor.spawn_daemon(lane.clone().renew_forever());
     lane
 }
 
@@ -139,7 +137,7 @@ impl Lane {
         }
         // If this fails, their leases run out. A parcel then stays, since they were never settled.
         if !failed.is_empty() && self.observe(Box::pin(self.put_back(&failed)).await).is_some() {
-            let taken_out = failed.into_iter().filter(|(_, in_hand, _)| in_hand.parcel.is_some());
+            let taken_out = failed.into_iter().filter(|(row, in_hand, _)| in_hand.parcel.wraps(&row.message));
             taken_out.for_each(|(row, in_hand, _)| self.finish(row, in_hand));
         }
     }
@@ -148,7 +146,7 @@ impl Lane {
     async fn put_back(&self, failed: &[(Row, InHand, Failure)]) -> sqlx::Result<()> {
         let sink_is_up = *self.sink_is_up.borrow();
         let retries = column(failed, |(row, _, failure)| retry(row, failure, sink_is_up));
-        let packed = failed.iter().filter(|(_, in_hand, _)| in_hand.parcel.is_some());
+        let packed = failed.iter().filter(|(row, in_hand, _)| in_hand.parcel.wraps(&row.message));
         parcel::take_out(&self.database, &Vec::from_iter(packed.map(|(row, ..)| &row.message))).await?;
         store::reschedule(&self.database, &retries).await?;
         self.metrics.rescheduled(&retries);
@@ -161,14 +159,14 @@ impl Lane {
             self.observe(line::remove_heads(&self.database, &column(&batch, |(row, _)| row)).await);
             self.wake.notify_one();
         } else {
-            let leases: Vec<_> = batch.iter().filter_map(|(row, in_hand)| in_hand.settle(row)).collect();
-            self.observe(store::remove(&self.database, &leases).await);
+            let leases: Vec<_> = batch.iter().filter_map(|(_, in_hand)| in_hand.parcel.settle_one()).collect();
+            self.observe(store::remove_delivered(&self.database, &leases).await);
         }
     }
 
-    async fn renew_forever(self: Arc<Self>, held: Held<Lease>) {
+    async fn renew_forever(self: Arc<Self>) {
         loop {
-            let leases = held.due_for_renewal(LEASE).await;
+            let leases = self.leases.due_for_renewal(LEASE).await;
             self.observe(store::renew(&self.database, &leases).await);
         }
     }

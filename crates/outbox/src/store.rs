@@ -145,3 +145,19 @@ pub async fn remove(executor: impl PgExecutor<'_>, leases: &[Lease]) -> sqlx::Re
         .fetch_all(executor)
         .await
 }
+
+/// Like [`remove`], without waiting for the disk, so that the commits that must wait for it wait less.
+/// If the server crashes first, the rows are delivered again, as after a crash just before this.
+pub(crate) async fn remove_delivered(database: &Database, leases: &[Lease]) -> sqlx::Result<()> {
+    if leases.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(AssertSqlSafe(format!(
+        "WITH removed AS (DELETE FROM outbox WHERE {LEASED}) SELECT set_config('synchronous_commit', 'off', true)"
+    )))
+    .bind(column(leases, |lease| lease.id))
+    .bind(column(leases, |lease| lease.attempts))
+    .execute(database)
+    .await
+    .map(drop)
+}

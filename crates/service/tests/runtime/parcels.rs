@@ -26,6 +26,16 @@ async fn only_the_events_that_failed_are_sent_again() {
 }
 
 #[tokio::test]
+async fn removing_what_was_delivered_leaves_its_connection_waiting_for_the_disk() {
+    let stage = Stage::new().await;
+    let app = stage.start(&[("DATABASE_POOL_SIZE", "1")]).await;
+    publish(&app, 0..30).await;
+
+    until("an empty outbox", async || app.count("outbox").await == 0).await;
+    assert_eq!(app.count("pg_settings WHERE name = 'synchronous_commit' AND setting = 'on'").await, 1);
+}
+
+#[tokio::test]
 async fn an_event_that_is_refused_is_parked_alone() {
     let stage = Stage::new().await;
     let app = stage.start(&[]).await;
