@@ -19,7 +19,7 @@ use baseline::Baseline;
 use clap::{Args, ValueEnum, value_parser};
 use report::{Report, progress};
 
-/// The two rates of the headline ratio are each the median of this many measurements.
+/// A rate under full load is the median of this many measurements.
 const ROUNDS: usize = 3;
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub struct Options {
     /// What to measure
     #[arg(default_values = ["throughput", "idle-latency"])]
     scenarios: Vec<Scenario>,
-    /// Measure everything, which takes over half an hour
+    /// Measure everything, which takes most of an hour
     #[arg(long, conflicts_with = "scenarios")]
     all: bool,
     /// Print JSON instead of a table
@@ -87,8 +87,7 @@ impl Scenario {
     fn needs(self) -> &'static [Self] {
         match self {
             Self::HalfLoad => &[Self::Throughput, Self::IdleLatency],
-            Self::LatencyCurve | Self::SlowGateway | Self::SlowNetwork => &[Self::Throughput],
-            Self::Replicas | Self::LargeTables | Self::Backlog => &[Self::Throughput],
+            Self::LatencyCurve => &[Self::Throughput],
             _ => &[],
         }
     }

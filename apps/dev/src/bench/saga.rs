@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Bench, ROUNDS,
+    baseline::Baseline,
     load::Round,
     median,
     report::progress,
@@ -20,23 +21,25 @@ const SPEEDUP: f64 = 3.0;
 const MEMORY_MIB: f64 = 64.0;
 
 impl Bench {
-    /// Reports the round with the median rate.
+    /// Holds each round against a baseline from just before it, and reports the one with the median ratio.
     pub async fn throughput(&mut self) -> Result<()> {
         let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
+            let per_message = Baseline::per_message(self.time()).await?;
             let system = self.warm(Setup::default()).await?;
             let before = system.stack.as_ref().map(Stack::usage);
             let round = self.flood(&system).await?;
-            progress(format_args!("  {:.0} sagas/s", round.rate()));
-            rounds.push((round, before.zip(system.stack.as_ref().map(Stack::usage))));
+            progress(format_args!("  {:.0} sagas/s against {per_message:.0}", round.rate()));
+            rounds.push((round, per_message, before.zip(system.stack.as_ref().map(Stack::usage))));
         }
-        let peak_memory = rounds.iter().filter_map(|(_, usage)| usage.as_ref()?.1.peak_memory).reduce(f64::max);
-        let (round, usage) = median(rounds, |(round, _)| round.rate());
+        let peak_memory = rounds.iter().filter_map(|(.., usage)| usage.as_ref()?.1.peak_memory).reduce(f64::max);
+        let (round, per_message, usage) = median(rounds, |(round, per_message, _)| round.rate() / per_message);
         let sagas = round.ids.len() as f64;
         self.full_rate = round.rate();
         self.report.add("orders settled and checked", sagas, "");
         self.report.add("full rate", self.full_rate, "sagas/s");
-        self.report.add("against per-message", self.full_rate / self.baseline.per_message, "x").at_least(SPEEDUP);
+        self.report.add("per-message, just before", per_message, "sagas/s");
+        self.report.add("against per-message", self.full_rate / per_message, "x").at_least(SPEEDUP);
         self.report.add("against batched", self.full_rate / self.baseline.batched, "x");
         if let Some((before, after)) = usage {
             self.report.add("AWS requests", (after.requests - before.requests) as f64 / sagas, "a saga").at_most(1.0);
@@ -117,40 +120,33 @@ impl Bench {
     }
 
     pub async fn slow_gateway(&mut self) -> Result<()> {
-        let mut system = self.warm(Setup { gateway_latency: Duration::from_millis(200), ..Setup::default() }).await?;
-        let round = self.flood(&system).await?;
-        self.share("rate", &round, 0.5, system.own());
-        Ok(())
+        let system = self.warm(Setup { gateway_latency: Duration::from_millis(200), ..Setup::default() }).await?;
+        self.share("rate", self.median_rate(&system).await?, 0.5, system).await
     }
 
     pub async fn slow_network(&mut self) -> Result<()> {
         let mut system = self.warm(Setup { broker_link: true, database_link: true, ..Setup::default() }).await?;
         system.own().broker_link.delay(Duration::from_millis(20));
         system.own().database_link.delay(Duration::from_millis(1));
-        let round = self.flood(&system).await?;
-        self.share("rate", &round, 0.5, system.own());
-        Ok(())
+        self.share("rate", self.median_rate(&system).await?, 0.5, system).await
     }
 
     pub async fn replicas(&mut self) -> Result<()> {
         let mut system = self.warm(Setup { extra_replicas: 1, ..Setup::default() }).await?;
         let before = system.own().infra.broker.received();
-        let round = self.flood(&system).await?;
-        self.share("rate", &round, 0.8, system.own());
+        let rounds = self.floods(&system).await?;
         // `order.created` and the payment's result, and then `order.cancelled` for some.
-        let needed = 2 * round.ids.len() + round.cancelled;
+        let needed: usize = rounds.iter().map(|round| 2 * round.ids.len() + round.cancelled).sum();
         let received = system.own().infra.broker.received() - before;
         self.report.add("messages delivered again", received as f64 - needed as f64, "").at_most(0.0);
-        Ok(())
+        self.share("rate", median(rounds, Round::rate).rate(), 0.8, system).await
     }
 
     pub async fn large_tables(&mut self) -> Result<()> {
-        let mut system = self.warm(Setup::default()).await?;
+        let system = self.warm(Setup::default()).await?;
         let filled = self.fill(&system).await?;
         self.report.add("orders in the tables", filled.len() as f64, "");
-        let round = self.flood(&system).await?;
-        self.share("rate", &round, 0.8, system.own());
-        Ok(())
+        self.share("rate", self.median_rate(&system).await?, 0.8, system).await
     }
 
     pub async fn backlog(&mut self) -> Result<()> {
@@ -163,16 +159,14 @@ impl Bench {
         let ((payment, launch), started) = (system.own().replica("payment"), Instant::now());
         *payment = launch.start().await?;
         let round = system.finish(ids, started).await?;
-        self.share("from the queue", &round, 0.8, system.own());
-        drop(system);
+        self.share("from the queue", round.rate(), 0.8, system).await?;
 
         let mut system = self.warm(Setup { broker_link: true, ..Setup::default() }).await?;
         system.own().broker_link.cut();
         let ids = system.place(orders, connections).await?;
         system.own().broker_link.heal();
         let round = system.finish(ids, Instant::now()).await?;
-        self.share("from the outbox", &round, 0.8, system.own());
-        Ok(())
+        self.share("from the outbox", round.rate(), 0.8, system).await
     }
 
     /// A system with its connections open and its statements prepared.
@@ -202,10 +196,28 @@ impl Bench {
         system.flood(orders.ceil() as usize, self.options.connections).await
     }
 
-    fn share(&mut self, name: &str, round: &Round, goal: f64, stack: &Stack) {
-        self.report.add(name, round.rate(), "sagas/s");
-        self.report.add(format!("{name}, against the full rate"), round.rate() / self.full_rate, "x").at_least(goal);
-        self.memory(stack.peak_memory());
+    async fn floods(&self, system: &System) -> Result<Vec<Round>> {
+        let mut rounds = Vec::new();
+        for _ in 0..ROUNDS {
+            let round = rounds.push_mut(self.flood(system).await?);
+            progress(format_args!("  {:.0} sagas/s", round.rate()));
+        }
+        Ok(rounds)
+    }
+
+    async fn median_rate(&self, system: &System) -> Result<f64> {
+        Ok(median(self.floods(system).await?, Round::rate).rate())
+    }
+
+    /// Ends `system`, and holds its rate against that of a default one straight after: a machine's speed drifts.
+    async fn share(&mut self, name: &str, rate: f64, goal: f64, mut system: System) -> Result<()> {
+        self.memory(system.own().peak_memory());
+        drop(system);
+        progress("  the full rate, to compare");
+        let full_rate = self.median_rate(&self.warm(Setup::default()).await?).await?;
+        self.report.add(name, rate, "sagas/s");
+        self.report.add(format!("{name}, against the full rate"), rate / full_rate, "x").at_least(goal);
+        Ok(())
     }
 
     fn memory(&mut self, peak: Option<f64>) {

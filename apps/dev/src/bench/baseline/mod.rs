@@ -7,8 +7,9 @@ use embedded::{Durability, Postgres};
 use sqlx::{Connection, PgConnection};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{ROUNDS, median, report::progress};
+use super::report::progress;
 
+const DATABASE: &str = "baseline";
 const PER_MESSAGE: &str = include_str!("per_message.sql");
 const BATCHED: &str = include_str!("batched.sql");
 const SAGAS_IN_A_BATCH: f64 = 100.0;
@@ -24,33 +25,24 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// Runs `pgbench` on a cluster of its own, which leaves no checkpoint or vacuum to the scenarios.
     pub async fn measure(each: Duration) -> Result<Self> {
-        let postgres = Postgres::start(Durability::Durable).await?;
-        let run = async |name: &str, script, clients, time| {
-            progress(format_args!("baseline: {name}"));
-            passes_a_second(&postgres, name, script, clients, time).await
-        };
-        let mut rates = Vec::new();
-        for round in 1..=ROUNDS {
-            rates.push(run(&format!("per-message-{round}"), PER_MESSAGE, 16, each).await?);
-        }
         Ok(Self {
-            per_message: median(rates, |rate| *rate),
-            one_client: Duration::from_secs(1).div_f64(run("one-client", PER_MESSAGE, 1, each / 4).await?),
-            batched: run("batched", BATCHED, 4, each / 2).await? * SAGAS_IN_A_BATCH,
+            one_client: Duration::from_secs(1).div_f64(passes_a_second("one client", PER_MESSAGE, 1, each / 4).await?),
+            batched: passes_a_second("batched", BATCHED, 4, each / 2).await? * SAGAS_IN_A_BATCH,
+            per_message: Self::per_message(each).await?,
         })
+    }
+
+    pub async fn per_message(time: Duration) -> Result<f64> {
+        passes_a_second("per-message", PER_MESSAGE, 16, time).await
     }
 }
 
-async fn passes_a_second(
-    postgres: &Postgres,
-    database: &str,
-    script: &str,
-    clients: u32,
-    time: Duration,
-) -> Result<f64> {
-    let url = postgres.create_database(database).await?;
+/// Runs `pgbench` on a cluster of its own, which leaves no checkpoint or vacuum to what comes next.
+async fn passes_a_second(name: &str, script: &str, clients: u32, time: Duration) -> Result<f64> {
+    progress(format_args!("baseline: {name}"));
+    let postgres = Postgres::start(Durability::Durable).await?;
+    let url = postgres.create_database(DATABASE).await?;
     let mut connection = PgConnection::connect(&url).await?;
     let tables = sqlx::raw_sql(include_str!("tables.sql"));
     tables.execute(&mut connection).await?;
@@ -62,7 +54,7 @@ async fn passes_a_second(
         .arg(format!("--time={}", time.as_secs().max(1)))
         .args(["--host=127.0.0.1", "--username=postgres"])
         .arg(format!("--port={}", postgres.address().port()))
-        .arg(database)
+        .arg(DATABASE)
         .env_clear()
         .env("PGPASSWORD", postgres.password())
         .stdin(Stdio::piped())
