@@ -33,7 +33,7 @@ pub struct TaskSettings {
 
 impl Default for TaskSettings {
     fn default() -> Self {
-        Self { concurrency: 1024, timeout: Duration::from_secs(30) }
+        Self { concurrency: 2048, timeout: Duration::from_secs(30) }
     }
 }
 
