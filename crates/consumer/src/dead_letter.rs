@@ -4,7 +4,7 @@ use aws::call;
 use aws_sdk_sqs::types::MessageAttributeValue;
 use telemetry::Ids;
 
-use crate::{Consumer, InHand};
+use crate::{Consumer, InHand, handle::group_of};
 
 /// The message attribute that says why a message was dead-lettered.
 pub const REASON_ATTRIBUTE: &str = "DeadLetterReason";
@@ -22,7 +22,7 @@ impl<H> Consumer<H> {
                 .set_message_attributes(message.message_attributes.clone());
             if self.queue.ordered {
                 request = request
-                    .set_message_group_id(in_hand.group_id())
+                    .set_message_group_id(group_of(&in_hand.message))
                     .set_message_deduplication_id(message.message_id.clone());
             }
             let attribute = MessageAttributeValue::builder().data_type("String").string_value(reason).build();

@@ -4,7 +4,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use aws_sdk_sqs::types::MessageSystemAttributeName as SystemAttribute;
+use aws_sdk_sqs::types::{Message, MessageSystemAttributeName as SystemAttribute};
 use aws_smithy_types::base64;
 use event::Received;
 use tokio::time::sleep;
@@ -67,11 +67,12 @@ impl InHand {
         received.unwrapped()
     }
 
-    pub(crate) fn group_id(&self) -> Option<String> {
-        self.system_attribute(SystemAttribute::MessageGroupId).map(str::to_owned)
-    }
-
     fn system_attribute(&self, name: SystemAttribute) -> Option<&str> {
         Some(self.message.attributes()?.get(&name)?)
     }
+}
+
+/// The FIFO group that a message belongs to.
+pub(crate) fn group_of(message: &Message) -> Option<String> {
+    message.attributes()?.get(&SystemAttribute::MessageGroupId).cloned()
 }

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tokio::time::sleep;
 use worker::{Backoff, PACE};
 
-use crate::{Consumer, Handle, InHand};
+use crate::{Consumer, Handle, InHand, handle::group_of};
 
 impl<H: Handle> Consumer<H> {
     pub(crate) async fn poll_until_stopped(self: &Arc<Self>) {
@@ -90,7 +90,7 @@ impl<H: Handle> Consumer<H> {
         }
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for message in messages {
-            groups.entry(message.group_id()).or_default().push(message);
+            groups.entry(group_of(&message.message)).or_default().push(message);
         }
         groups.into_values().collect()
     }

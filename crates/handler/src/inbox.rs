@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use anyhow::ensure;
-use dedup::messages::{self, Key};
+use dedup::messages;
 use event::{Data, Envelope, Metadata, Received};
 use futures::future::BoxFuture;
 use telemetry::{Ids, Span};
@@ -13,7 +13,7 @@ use worker::{Failure, Verdict};
 use crate::{
     Answer, Handler, Handlers, Job, Result, Runtime,
     guard::Guard,
-    job::{classify, contained},
+    job::{classify, contained, dedup_key},
     metrics::InboxMetrics,
     timeline::{self, Note},
 };
@@ -136,7 +136,7 @@ impl Inbox {
     /// Counts a message's own failure, and decides whether it gets another attempt.
     async fn count(&self, event: &Arc<Metadata>, failure: Failure) -> Result<Verdict, Failure> {
         let (database, settings) = (self.runtime.database(), &self.queue.settings);
-        let key = Key { id: &event.id, source: &event.source, queue: self.queue.name };
+        let key = dedup_key(event, self.queue.name);
         let failures = messages::count_failure(database, key).await.map_err(Failure::outage)?;
         let retry = matches!(failure, Failure::Transient(_)) && failures < settings.attempts;
         let note = Note::failed(event, &self.place, &failure, retry);

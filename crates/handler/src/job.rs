@@ -61,9 +61,8 @@ impl Job {
         }
     }
 
-    /// What makes its message the same as another.
     pub(crate) fn key(&self) -> Key<'_> {
-        Key { id: &self.cause.event.id, source: &self.cause.event.source, queue: &self.place }
+        dedup_key(&self.cause.event, &self.place)
     }
 
     /// What its handler's log lines are about. A request is no event.
@@ -79,6 +78,11 @@ impl Job {
             Guard::Task(_) | Guard::Request(_) => self.cause.event.causation_id.as_ref(),
         }
     }
+}
+
+/// What makes a message the same as another.
+pub(crate) fn dedup_key<'a>(event: &'a Metadata, queue: &'a str) -> Key<'a> {
+    Key { id: &event.id, source: &event.source, queue }
 }
 
 /// What came of a job whose transaction committed.

@@ -1,6 +1,6 @@
 //! What can be read from a message in a dead-letter queue.
 
-use aws_sdk_sqs::types::{Message, MessageSystemAttributeName};
+use aws_sdk_sqs::types::Message;
 use chrono::{DateTime, Utc};
 use event::{Envelope, Metadata, Received};
 use serde::{Deserialize, Serialize};
@@ -48,10 +48,6 @@ fn event_in(message: &Message) -> Option<Metadata> {
 /// The time of its event, or else when it was sent.
 pub(super) fn happened_at(message: &Message) -> Option<DateTime<Utc>> {
     event_in(message).and_then(|event| event.time).or_else(|| sent_at(message))
-}
-
-pub(super) fn group_of(message: &Message) -> Option<String> {
-    message.attributes()?.get(&MessageSystemAttributeName::MessageGroupId).cloned()
 }
 
 pub(super) fn id_of(message: &Message) -> &str {

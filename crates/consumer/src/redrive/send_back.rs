@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::{
     Visit,
-    letter::{group_of, id_of},
+    letter::id_of,
     triage::{Fate, Triage},
 };
-use crate::REASON_ATTRIBUTE;
+use crate::{REASON_ATTRIBUTE, handle::group_of};
 
 /// What a redrive did.
 #[derive(Clone, Debug, Default, Serialize)]

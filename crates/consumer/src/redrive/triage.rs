@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use aws_sdk_sqs::types::Message;
 use chrono::{DateTime, Utc};
 
-use super::letter::{group_of, happened_at, id_of};
-use crate::pulse::sent_at;
+use super::letter::{happened_at, id_of};
+use crate::{handle::group_of, pulse::sent_at};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Fate {
