@@ -50,7 +50,8 @@ impl Entity for Order {
     async fn update(db: &mut Connection, orders: &[Self]) -> sqlx::Result<()> {
         sqlx::query(
             "UPDATE orders SET status = new.status, cancel_reason = new.cancel_reason
-             FROM unnest($1, $2, $3) AS new (id, status, cancel_reason) WHERE orders.id = new.id",
+             FROM unnest($1, $2, $3) AS new (id, status, cancel_reason)
+             WHERE orders.id = ANY($1) AND orders.id = new.id",
         )
         .bind(column(orders, |order| order.id))
         .bind(column(orders, |order| order.status))

@@ -58,7 +58,7 @@ impl Entity for Payment {
             "UPDATE payments
              SET status = new.status, cancelled = new.cancelled, failure_reason = new.failure_reason, reference = new.reference
              FROM unnest($1, $2, $3, $4, $5) AS new (order_id, status, cancelled, failure_reason, reference)
-             WHERE payments.order_id = new.order_id",
+             WHERE payments.order_id = ANY($1) AND payments.order_id = new.order_id",
         )
         .bind(column(payments, |payment| payment.order_id))
         .bind(column(payments, |payment| payment.status))

@@ -27,7 +27,8 @@ pub trait Entity: Clone + PartialEq + Send + Sync + 'static {
     /// handler then runs again and finds the row.
     fn insert(db: &mut Connection, rows: &[Self]) -> impl Future<Output = sqlx::Result<()>> + Send;
 
-    /// Updates locked rows.
+    /// Updates locked rows. Beside a join, say `id = ANY($1)`: a plan made while the table was
+    /// small would otherwise read all of it.
     fn update(db: &mut Connection, rows: &[Self]) -> impl Future<Output = sqlx::Result<()>> + Send;
 }
 

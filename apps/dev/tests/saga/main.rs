@@ -6,6 +6,7 @@ mod iam;
 mod input;
 mod metrics;
 mod orderings;
+mod plans;
 mod production_database;
 mod system;
 mod traces;
