@@ -32,7 +32,8 @@ async fn removing_what_was_delivered_leaves_its_connection_waiting_for_the_disk(
     publish(&app, 0..30).await;
 
     until("an empty outbox", async || app.count("outbox").await == 0).await;
-    assert_eq!(app.count("pg_settings WHERE name = 'synchronous_commit' AND setting = 'on'").await, 1);
+    let setting = sqlx::query_scalar::<_, String>("SHOW synchronous_commit").fetch_one(app.runtime().database());
+    assert_eq!(setting.await.unwrap(), "on");
 }
 
 #[tokio::test]
