@@ -209,13 +209,18 @@ impl Bench {
         Ok(median(self.floods(system).await?, Round::rate).rate())
     }
 
-    /// Ends `system`, and holds its rate against that of a default one straight after: a machine's speed drifts.
+    /// Ends `system`, and holds its rate against the full rate as it is straight after: a machine's speed drifts.
     async fn share(&mut self, name: &str, rate: f64, goal: f64, mut system: System) -> Result<()> {
         self.memory(system.own().peak_memory());
         drop(system);
         progress("  the full rate, to compare");
-        let full_rate = self.median_rate(&self.warm(Setup::default()).await?).await?;
+        let mut fresh = Vec::new();
+        for _ in 0..ROUNDS {
+            fresh.push(self.flood(&self.warm(Setup::default()).await?).await?);
+        }
+        let full_rate = median(fresh, Round::rate).rate();
         self.report.add(name, rate, "sagas/s");
+        self.report.add("the full rate, just after", full_rate, "sagas/s");
         self.report.add(format!("{name}, against the full rate"), rate / full_rate, "x").at_least(goal);
         Ok(())
     }
