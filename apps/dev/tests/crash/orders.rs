@@ -12,7 +12,11 @@ use serde_json::json;
 use testkit::{Reply, until};
 use uuid::Uuid;
 
-use crate::{Cluster, cluster, customer::GOOD_CARD, provider::Simulated};
+use crate::{
+    Cluster, cluster,
+    customer::GOOD_CARD,
+    provider::{Provider, Simulated},
+};
 
 #[tokio::test]
 async fn a_late_failure_and_a_late_deadline_leave_a_paid_order_paid() {
@@ -65,7 +69,11 @@ async fn order_events_charge_and_refund_agree_to_the_cent() {
 
 #[tokio::test]
 async fn two_hundred_requests_with_one_key_over_two_replicas_make_one_order() {
-    let cluster = cluster::Cluster::<Simulated>::replicated(&[], &[]).await;
+    one_key_makes_one_order(Cluster::replicated(&[], &[]).await).await;
+    one_key_makes_one_order(cluster::Cluster::<Simulated>::replicated(&[], &[]).await).await;
+}
+
+async fn one_key_makes_one_order(cluster: cluster::Cluster<impl Provider>) {
     let create = |index: usize, amount: &str| {
         let request = cluster.http.post(cluster.order.replicas[index % 2].url("/order/create"));
         let body = json!({"product": "Tea", "amount": amount, "paymentMethod": GOOD_CARD});

@@ -23,7 +23,7 @@ pub enum Peer {
 }
 
 pub struct Replica {
-    launch: Launch,
+    pub launch: Launch,
     links: Vec<Link>,
     process: Mutex<Process>,
 }
@@ -47,10 +47,6 @@ impl Replica {
 
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.launch.address())
-    }
-
-    pub fn admin_url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.launch.admin_address())
     }
 
     pub fn link(&self, peer: Peer) -> &Link {

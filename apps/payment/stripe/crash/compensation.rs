@@ -84,7 +84,8 @@ async fn a_refused_refund_is_parked_and_owed_until_it_is_made() {
     cluster.payment.until(1, "outbox WHERE parked AND error LIKE '%charge_disputed%'").await;
     assert_eq!(cluster.payment_becomes(id, "COMPLETED").await["refundOwed"], true);
 
-    let retry = cluster.http.post(cluster.payment.replicas[0].admin_url("/api/outbox/parked/retry"));
+    let admin = cluster.payment.replicas[0].launch.admin_address();
+    let retry = cluster.http.post(format!("http://{admin}/api/outbox/parked/retry"));
     retry.send().await.unwrap().error_for_status().unwrap();
     assert_eq!(cluster.payment_becomes(id, "REFUNDED").await.get("refundOwed"), None);
     cluster.audit().await;
