@@ -36,8 +36,9 @@ CREATE SEQUENCE outbox_position OWNED BY outbox.position;
 CREATE INDEX outbox_due ON outbox (destination, parked, due_at);
 -- For cancelling and replacing.
 CREATE UNIQUE INDEX outbox_key ON outbox (key) WHERE key IS NOT NULL;
--- For finding the first row of an ordering key.
-CREATE INDEX outbox_line ON outbox (destination, ordering_key, position) WHERE ordering_key IS NOT NULL;
+-- For finding the first row of an ordering key. Asked for by its columns, a line could also be
+-- sought through outbox_due, among all rows of its destination.
+CREATE INDEX outbox_line ON outbox ((ARRAY[destination, ordering_key]), position) WHERE ordering_key IS NOT NULL;
 -- For showing what a subject still waits for. Most rows leave at once and never enter it.
 CREATE INDEX outbox_waiting ON outbox (subject) WHERE attempts = 0 OR error IS NOT NULL;
 

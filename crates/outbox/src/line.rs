@@ -41,7 +41,8 @@ impl Lines {
         sqlx::query(
             "UPDATE outbox SET due_at = now() WHERE id = ANY(ARRAY(
                  SELECT head.id FROM unnest($1::text[], $2::text[]) AS line (destination, key),
-                 LATERAL (SELECT id, due_at FROM outbox WHERE destination = line.destination AND ordering_key = line.key
+                 LATERAL (SELECT id, due_at FROM outbox
+                          WHERE ARRAY[destination, ordering_key] = ARRAY[line.destination, line.key] AND ordering_key IS NOT NULL
                           ORDER BY position LIMIT 1) head
                  WHERE head.due_at IS NULL))",
         )

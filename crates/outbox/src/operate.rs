@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use database::Database;
 use serde::{Deserialize, Serialize};
+use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use crate::{Message, line};
@@ -15,9 +16,10 @@ pub const MOST_COUNTED: i64 = 10_000;
 pub const MOST_LISTED: i64 = 500;
 
 /// Every destination that has rows, in one index probe each. It finds those that have lost their lane too.
+/// `min` would read the whole index while the statistics say that the table is empty.
 const DESTINATIONS: &str = "WITH RECURSIVE found (name) AS (
-    SELECT min(destination) FROM outbox
-    UNION ALL SELECT (SELECT min(destination) FROM outbox WHERE destination > name) FROM found WHERE name IS NOT NULL)";
+    (SELECT destination FROM outbox ORDER BY 1 LIMIT 1)
+    UNION ALL SELECT next.* FROM found, LATERAL (SELECT destination FROM outbox WHERE destination > name ORDER BY 1 LIMIT 1) next)";
 
 /// What waits for one destination.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, sqlx::FromRow)]
@@ -60,7 +62,7 @@ pub struct Waiting {
 }
 
 /// The backlog of each destination that has rows.
-pub async fn backlogs(database: &Database) -> sqlx::Result<Vec<Backlog>> {
+pub async fn backlogs(database: impl PgExecutor<'_>) -> sqlx::Result<Vec<Backlog>> {
     sqlx::query_as(sqlx::AssertSqlSafe(format!(
         "{DESTINATIONS}
          SELECT name AS destination, open.*,
@@ -69,8 +71,7 @@ pub async fn backlogs(database: &Database) -> sqlx::Result<Vec<Backlog>> {
              SELECT count(*) FILTER (WHERE since <= now()) AS due, min(since) FILTER (WHERE since <= now()) AS since,
                     count(*) FILTER (WHERE since > now()) AS later
              FROM (SELECT CASE WHEN error IS NULL AND due_at IS NOT NULL THEN due_at ELSE created_at END AS since
-                   FROM outbox WHERE destination = name AND NOT parked ORDER BY due_at LIMIT $1) first) open
-         WHERE name IS NOT NULL"
+                   FROM outbox WHERE destination = name AND NOT parked ORDER BY due_at LIMIT $1) first) open"
     )))
     .bind(MOST_COUNTED)
     .fetch_all(database)

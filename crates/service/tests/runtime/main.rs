@@ -5,5 +5,6 @@ mod lifecycle;
 mod notes;
 mod outages;
 mod parcels;
+mod plans;
 mod relaying;
 mod stage;

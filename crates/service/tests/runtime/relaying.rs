@@ -177,21 +177,3 @@ async fn expired_records_go_while_work_flows_and_the_rest_stays() {
     );
     assert_eq!(app.count("outbox WHERE destination = 'topic:unsent'").await, 1);
 }
-
-#[tokio::test]
-async fn settling_a_row_reads_no_other_even_when_the_statistics_say_that_there_are_none() {
-    let app = testkit::Solo::start(&notes::service(notes::topology(notes::settings())), &[]).await;
-    execute(&app, "ALTER TABLE outbox SET (autovacuum_enabled = false)").await;
-    execute(&app, leave_notes!("1, 2000", "''", "now()")).await;
-    execute(&app, "DELETE FROM outbox").await;
-    execute(&app, "VACUUM ANALYZE outbox").await;
-    execute(&app, leave_notes!("1, 2000", "''", "now()")).await;
-
-    let mut transaction = app.database().connect().await.unwrap();
-    let leases = sqlx::query_as("SELECT id, attempts FROM outbox LIMIT 3").fetch_all(&mut transaction).await.unwrap();
-    transaction.begin(Duration::ZERO).await.unwrap();
-    let fetched = || sqlx::query_scalar::<_, i64>("SELECT pg_stat_get_xact_tuples_returned('outbox_pkey'::regclass)");
-    let before = fetched().fetch_one(&mut transaction).await.unwrap();
-    assert_eq!(outbox::remove(&mut transaction, &leases).await.unwrap().len(), 3);
-    assert_eq!(fetched().fetch_one(&mut transaction).await.unwrap() - before, 3);
-}
