@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use database::Database;
 use serde::{Deserialize, Serialize};
-use sqlx::PgExecutor;
+use sqlx::{AssertSqlSafe, PgExecutor};
 use uuid::Uuid;
 
 use crate::{Message, line};
@@ -20,6 +20,9 @@ pub const MOST_LISTED: i64 = 500;
 const DESTINATIONS: &str = "WITH RECURSIVE found (name) AS (
     (SELECT destination FROM outbox ORDER BY 1 LIMIT 1)
     UNION ALL SELECT next.* FROM found, LATERAL (SELECT destination FROM outbox WHERE destination > name ORDER BY 1 LIMIT 1) next)";
+
+/// For rows that are sought by id. Plain `parked` would let the planner walk all of `outbox_due` instead.
+const PARKED: &str = "parked::integer = 1";
 
 /// What waits for one destination.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, sqlx::FromRow)]
@@ -63,7 +66,7 @@ pub struct Waiting {
 
 /// The backlog of each destination that has rows.
 pub async fn backlogs(database: impl PgExecutor<'_>) -> sqlx::Result<Vec<Backlog>> {
-    sqlx::query_as(sqlx::AssertSqlSafe(format!(
+    sqlx::query_as(AssertSqlSafe(format!(
         "{DESTINATIONS}
          SELECT name AS destination, open.*,
                 (SELECT count(*) FROM (SELECT FROM outbox WHERE destination = name AND parked LIMIT $1) first) AS parked
@@ -87,7 +90,7 @@ pub async fn estimated_rows(database: &Database) -> sqlx::Result<f32> {
 
 /// The parked rows, those that have been parked longest first.
 pub async fn parked(database: &Database) -> sqlx::Result<Vec<Waiting>> {
-    sqlx::query_as(sqlx::AssertSqlSafe(format!(
+    sqlx::query_as(AssertSqlSafe(format!(
         "{DESTINATIONS}
          SELECT first.* FROM found,
          LATERAL (SELECT * FROM outbox WHERE destination = name AND parked ORDER BY due_at LIMIT $1) first
@@ -108,9 +111,10 @@ pub async fn waiting_for(database: &Database, subject: &str) -> sqlx::Result<Vec
 }
 
 /// Gives those of these rows that are parked a fresh set of tries, and returns how many they were.
-pub async fn retry(database: &Database, ids: &[Uuid]) -> sqlx::Result<u64> {
-    let retry = "UPDATE outbox SET parked = false, failures = 0, due_at = now() WHERE id = ANY($1) AND parked";
-    Ok(sqlx::query(retry).bind(ids).execute(database).await?.rows_affected())
+pub async fn retry(database: impl PgExecutor<'_>, ids: &[Uuid]) -> sqlx::Result<u64> {
+    let retry =
+        format!("UPDATE outbox SET parked = false, failures = 0, due_at = now() WHERE id = ANY($1) AND {PARKED}");
+    Ok(sqlx::query(AssertSqlSafe(retry)).bind(ids).execute(database).await?.rows_affected())
 }
 
 /// Deletes a row if it is parked, and lets the next of its line go.
@@ -120,7 +124,7 @@ pub async fn discard(database: &Database, id: Uuid) -> sqlx::Result<Option<Messa
     // The line is locked before the row, as everywhere else.
     let row = sqlx::query_as("SELECT * FROM outbox WHERE id = $1").bind(id).fetch_optional(&mut transaction).await?;
     let lines = line::lock(&mut transaction, row.iter().collect()).await?;
-    let delete = sqlx::query_as("DELETE FROM outbox WHERE id = $1 AND parked RETURNING *");
+    let delete = sqlx::query_as(AssertSqlSafe(format!("DELETE FROM outbox WHERE id = $1 AND {PARKED} RETURNING *")));
     let discarded = delete.bind(id).fetch_optional(&mut transaction).await?;
     lines.advance(&mut transaction).await?;
     transaction.commit().await?;

@@ -46,6 +46,16 @@ async fn counting_a_backlog_stops_at_the_limit() {
     assert!(read < operate::MOST_COUNTED + 10, "{read} index entries were read");
 }
 
+#[tokio::test]
+async fn retrying_parked_rows_reads_no_others() {
+    let app = misjudged_outbox().await;
+    let park = sqlx::query_scalar("UPDATE outbox SET parked = true RETURNING id");
+    let ids = park.fetch_all(app.database()).await.unwrap();
+
+    let read = entries_read(&app, async |db| assert_eq!(operate::retry(db, &ids[..3]).await.unwrap(), 3)).await;
+    assert!((3..10).contains(&read), "{read} index entries were read");
+}
+
 /// An outbox that a vacuum found empty, and that has since filled with lines of ordered rows.
 /// Their long keys make the index of lines as deep as a far larger backlog would.
 async fn misjudged_outbox() -> Solo {
