@@ -29,7 +29,7 @@ use receipts::{Receipt, Release};
 pub use stats::{ConsumerStats, depth};
 use tokio::sync::{OnceCell, mpsc};
 use topology::Queue;
-use worker::{PACE, Renewal, Renewals, Supervisor, Verdict, batches};
+use worker::{PACE, Renewal, Renewals, Supervisor, Verdict, batches, unhurried_batches};
 
 /// How many polls, and how many deletes, may be under way at once.
 const REQUESTS_AT_ONCE: usize = 16;
@@ -104,10 +104,12 @@ pub fn consume(
         this.permits.all_returned().await;
     });
     supervisor.spawn_daemon(consumer.clone().keep_hidden_forever());
-    // A FIFO group's next message waits for this delete.
-    let pace = if queue.ordered { Duration::ZERO } else { 2 * PACE };
+    // A FIFO group's next message waits for this delete. So does a poll, if few messages may be in flight.
+    let is_awaited = queue.ordered || settings.concurrency < 2 * BATCH_SIZE as u32;
+    let pace = if is_awaited { Duration::ZERO } else { 2 * PACE };
     supervisor.spawn_daemon(consumer.clone().release_forever(batches(released, BATCH_SIZE, pace)));
     let delete = move |batch| consumer.clone().delete(batch);
-    supervisor.spawn_daemon(batches(finished, BATCH_SIZE, pace).for_each_concurrent(REQUESTS_AT_ONCE, delete));
+    supervisor
+        .spawn_daemon(unhurried_batches(finished, BATCH_SIZE, pace).for_each_concurrent(REQUESTS_AT_ONCE, delete));
     stats
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use sqlx::{
-    Arguments, AssertSqlSafe, Decode, Encode, Error, PgExecutor, Postgres, Result, Row, Type,
+    Arguments, AssertSqlSafe, Decode, Encode, Error, PgExecutor, Postgres, Result, Row, Type, ValueRef,
     error::BoxDynError,
     postgres::{PgArguments, PgRow},
 };
@@ -14,6 +14,8 @@ use sqlx::{
 pub struct Writes {
     parts: String,
     results: String,
+    /// The name of a write, its table, and how many rows it must return.
+    expected: Vec<(&'static str, &'static str, usize)>,
     arguments: PgArguments,
     error: Option<BoxDynError>,
 }
@@ -22,8 +24,8 @@ pub struct Writes {
 pub struct Results(Option<PgRow>);
 
 impl Writes {
-    /// Adds an `INSERT`, `UPDATE` or `DELETE`, whose parameters count from `$1`. Bind them next.
-    pub fn add(&mut self, name: &'static str, statement: &'static str) -> &mut Self {
+    /// Adds a statement, whose parameters count from `$1`. Bind them next.
+    pub fn add(&mut self, name: &'static str, statement: &str) -> &mut Self {
         let start = if self.parts.is_empty() { "WITH" } else { "," };
         _ = write!(self.parts, "{start} {name} AS (");
         let mut pieces = statement.split('$');
@@ -37,27 +39,53 @@ impl Writes {
         self
     }
 
-    /// Binds the next parameter of the last write.
+    /// Binds the next parameter of the last statement.
     pub fn bind<'q>(&mut self, value: impl Encode<'q, Postgres> + Type<Postgres>) -> &mut Self {
         self.error = self.error.take().or(self.arguments.add(value).err());
         self
     }
 
     /// Asks for the rows of a one-column `query` over what the writes return.
-    pub fn select(&mut self, name: &'static str, query: &'static str) {
-        let start = if self.results.is_empty() { "" } else { "," };
-        _ = write!(self.results, "{start} ARRAY({query}) AS {name}");
+    pub fn select(&mut self, name: &'static str, query: &str) {
+        _ = write!(self.results, ", ARRAY({query}) AS {name}");
+    }
+
+    /// Makes it an error if the write `name` to `table` returns any other number of rows.
+    pub fn expect(&mut self, name: &'static str, table: &'static str, rows: usize) {
+        self.select(name, &format!("SELECT count(*) FROM {name}"));
+        self.expected.push((name, table, rows));
     }
 
     /// Sends them, if there are any.
     pub async fn execute(self, executor: impl PgExecutor<'_>) -> Result<Results> {
-        let Self { parts, results, arguments, error } = self;
-        error.map_or(Ok(()), |error| Err(Error::Encode(error)))?;
-        if parts.is_empty() {
+        if self.parts.is_empty() {
             return Ok(Results(None));
         }
-        let statement = sqlx::query_with(AssertSqlSafe(format!("{parts} SELECT{results}")), arguments);
-        statement.fetch_optional(executor).await.map(Results)
+        let statement = format!("{} SELECT NULL{}", self.parts, self.results);
+        Ok(self.send(executor, statement).await?.0)
+    }
+
+    /// Sends them, and also returns the rows of the statement `name`, whose first column must never be null.
+    pub async fn fetch(self, executor: impl PgExecutor<'_>, name: &str) -> Result<(Results, Vec<PgRow>)> {
+        // A join on `false` gives each side rows of its own, with nulls for the other side's columns.
+        let statement =
+            format!("{} SELECT * FROM {name} FULL JOIN (SELECT NULL{}) AS results ON false", self.parts, self.results);
+        self.send(executor, statement).await
+    }
+
+    /// The row that starts with a null holds the results.
+    async fn send(self, executor: impl PgExecutor<'_>, statement: String) -> Result<(Results, Vec<PgRow>)> {
+        self.error.map_or(Ok(()), |error| Err(Error::Encode(error)))?;
+        let mut rows = sqlx::query_with(AssertSqlSafe(statement), self.arguments).fetch_all(executor).await?;
+        let results = rows.iter().position(|row| row.try_get_raw(0).is_ok_and(|first| first.is_null()));
+        let results = Results(results.map(|index| rows.swap_remove(index)));
+        for (name, table, expected) in self.expected {
+            let written: i64 = results.rows::<i64>(name)?.iter().sum();
+            if written != expected as i64 {
+                return Err(Error::InvalidArgument(format!("{table} took {written} of {expected} rows")));
+            }
+        }
+        Ok((results, rows))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use database::{Connection, Database, column};
+use database::{Connection, Database, Results, Writes, column};
 use sqlx::{AssertSqlSafe, PgExecutor, Postgres, Row, postgres::PgArguments, query::Query};
 
 /// The rows whose keys are in the arrays `$1` to `$3`. `IS TRUE` keeps the planner from making a join of it.
@@ -19,26 +19,30 @@ pub struct Key<'a> {
     pub queue: &'a str,
 }
 
-/// Records these messages as handled, and says for each whether this is its first time.
+/// Records these messages as handled. [`first_times`] reads the result.
 ///
 /// A copy that another transaction is handling waits here for that one's outcome.
-pub async fn claim(transaction: &mut Connection, keys: &[Key<'_>]) -> sqlx::Result<Vec<bool>> {
+pub fn claim(writes: &mut Writes, keys: &[Key<'_>]) {
     if keys.is_empty() {
-        return Ok(Vec::new());
+        return;
     }
     // Sorted, so that two batches that overlap cannot deadlock.
     let mut sorted = keys.to_vec();
     sorted.sort();
-    let claimed: Vec<(String, String, String)> = sqlx::query_as(
-        "INSERT INTO handled_messages (id, source, queue)
-         SELECT unnest($1), unnest($2), unnest($3)
-         ON CONFLICT DO NOTHING RETURNING id, source, queue",
-    )
-    .bind(column(&sorted, |key| key.id))
-    .bind(column(&sorted, |key| key.source))
-    .bind(column(&sorted, |key| key.queue))
-    .fetch_all(transaction)
-    .await?;
+    let insert = "INSERT INTO handled_messages (id, source, queue)
+                  SELECT unnest($1), unnest($2), unnest($3)
+                  ON CONFLICT DO NOTHING RETURNING id, source, queue";
+    writes
+        .add("first_deliveries", insert)
+        .bind(column(&sorted, |key| key.id))
+        .bind(column(&sorted, |key| key.source))
+        .bind(column(&sorted, |key| key.queue))
+        .select("first_deliveries", "SELECT (id, source, queue) FROM first_deliveries");
+}
+
+/// Says for each of the messages that were given to [`claim`] whether this is its first time.
+pub fn first_times(results: &Results, keys: &[Key<'_>]) -> sqlx::Result<Vec<bool>> {
+    let claimed: Vec<(String, String, String)> = results.rows("first_deliveries")?;
     let mut claimed: HashSet<_> = claimed.iter().map(|(id, source, queue)| Key { id, source, queue }).collect();
     // `remove`, so that of two copies in one batch only the first counts as new.
     Ok(keys.iter().map(|key| claimed.remove(key)).collect())

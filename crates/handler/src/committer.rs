@@ -10,7 +10,7 @@ use worker::Failure;
 
 use crate::{
     Answer, Result, Runtime,
-    errors::{RowHeld, database_error},
+    errors::{RowHeld, Unattributed, database_error},
     queue::Queue,
     suspects::Suspects,
     transaction::{Locks, transact},
@@ -105,7 +105,7 @@ impl<W: Work> Batches<W> {
                 Some(reservation) => reservation,
                 None => self.committer.database.reserve().await,
             };
-            self.attempt(batch, reservation, None).await;
+            self.attempt(batch, reservation, Locks::Skip, None).await;
         })
     }
 
@@ -114,18 +114,23 @@ impl<W: Work> Batches<W> {
     fn settle_held(&self, row: String, batch: Vec<Waiting<W>>) -> BoxFuture<'_, ()> {
         Box::pin(async move {
             match timeout(RESERVE_TIMEOUT, self.runtime.lock_waiters().reserve()).await {
-                Ok(reservation) => self.attempt(batch, reservation, Some(row)).await,
+                Ok(reservation) => self.attempt(batch, reservation, Locks::WaitBriefly, Some(row)).await,
                 Err(_) => fail(batch, || RowHeld(row.clone()).into()),
             }
         })
     }
 
-    async fn attempt(&self, mut batch: Vec<Waiting<W>>, reservation: Reservation, held_row: Option<String>) {
+    async fn attempt(
+        &self,
+        mut batch: Vec<Waiting<W>>,
+        reservation: Reservation,
+        locks: Locks,
+        held_row: Option<String>,
+    ) {
         batch.retain(|waiting| !waiting.answer.is_closed());
         if batch.is_empty() {
             return;
         }
-        let locks = if held_row.is_some() { Locks::WaitBriefly } else { Locks::Skip };
         let error = match transact(&self.runtime, reservation, &column(&batch, |waiting| &*waiting.input), locks).await
         {
             Ok(outcomes) => return self.answer(batch, outcomes).await,
@@ -137,6 +142,11 @@ impl<W: Work> Batches<W> {
             // An outage is no input's fault, and a commit that failed may still have happened. So nothing is retried
             // here.
             (_, Some(outage @ Failure::Outage(_))) => fail(batch, || outage.clone().into()),
+            // A try that waits for locks sends its statements apart, and so shows which one fails.
+            _ if error.is::<Unattributed>() => {
+                let reservation = self.committer.database.reserve().await;
+                Box::pin(self.attempt(batch, reservation, Locks::WaitBriefly, None)).await;
+            }
             _ if batch.len() == 1 => _ = batch.remove(0).answer.send(Err(error)),
             // One of them may be at fault. Halving finds it, and lets the others commit.
             _ => {

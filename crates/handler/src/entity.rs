@@ -7,12 +7,15 @@ use std::{
 };
 
 use anyhow::ensure;
+use database::{Results, Writes, column};
 use serde::Serialize;
 use sqlx::PgConnection;
 
 use crate::{
     Answer, Invocation, Outgoing, Result, Runtime, Tx,
-    transaction::Locks,
+    errors::combined_error,
+    guard,
+    transaction::{Locks, combines},
     work::{Form, Input, Outcome, Work},
 };
 
@@ -45,6 +48,22 @@ pub trait Entity: Clone + PartialEq + Send + Sync + 'static {
     /// Updates locked rows. If the statement has a join, also filter on `id = ANY($1)`. Otherwise a plan that was made
     /// while the table was small keeps scanning all of it.
     fn update(db: &mut PgConnection, rows: &[Self]) -> impl Future<Output = sqlx::Result<()>> + Send;
+
+    /// Sends `first`, and then does [`Self::try_lock`]. A declared entity does both in one statement.
+    #[doc(hidden)]
+    fn try_lock_after(
+        db: &mut PgConnection,
+        first: Writes,
+        ids: &[Self::Id],
+    ) -> impl Future<Output = sqlx::Result<(Results, (Vec<Self>, Vec<Self::Id>))>> + Send {
+        async { Ok((first.execute(&mut *db).await?, Self::try_lock(db, ids).await?)) }
+    }
+
+    /// Adds the insert and the update to `writes`, if it can. A declared entity does.
+    #[doc(hidden)]
+    fn save_with(_writes: &mut Writes, _new: &[Self], _changed: &[Self]) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Locked<T: Entity> {
@@ -55,13 +74,16 @@ pub(crate) struct Locked<T: Entity> {
 }
 
 impl<T: Entity> Locked<T> {
-    pub async fn lock(db: &mut PgConnection, ids: Vec<T::Id>, locks: Locks) -> sqlx::Result<Self> {
-        let (rows, held) = match locks {
-            Locks::Skip => T::try_lock(db, &ids).await?,
-            Locks::WaitBriefly | Locks::Wait => (T::lock(db, &ids).await?, Vec::new()),
-        };
+    pub async fn lock(db: &mut PgConnection, ids: &[T::Id], locks: Locks) -> sqlx::Result<Self> {
+        Ok(Self::new(match locks {
+            Locks::Skip => T::try_lock(db, ids).await?,
+            Locks::WaitBriefly | Locks::Wait => (T::lock(db, ids).await?, Vec::new()),
+        }))
+    }
+
+    fn new((rows, held): (Vec<T>, Vec<T::Id>)) -> Self {
         let rows = rows.into_iter().map(|row| (row.key(), (Some(row.clone()), Some(row))));
-        Ok(Self { rows: rows.collect(), held: held.into_iter().collect() })
+        Self { rows: rows.collect(), held: held.into_iter().collect() }
     }
 
     /// `decide` works on a copy, so the row stays as it was if that fails.
@@ -75,10 +97,14 @@ impl<T: Entity> Locked<T> {
         Ok(output)
     }
 
-    pub async fn save(self, db: &mut PgConnection) -> sqlx::Result<()> {
+    /// Saves the rows that differ: with `later` if that is possible, and otherwise now.
+    pub async fn save(self, db: &mut PgConnection, later: Option<&mut Writes>) -> sqlx::Result<()> {
         let (mut new, mut changed) = (Vec::new(), Vec::new());
         for (before, now) in self.rows.into_values().filter(|(before, now)| before != now) {
             if before.is_some() { &mut changed } else { &mut new }.extend(now);
+        }
+        if later.is_some_and(|writes| T::save_with(writes, &new, &changed)) {
+            return Ok(());
         }
         if !new.is_empty() {
             T::insert(db, &new).await?;
@@ -101,16 +127,26 @@ impl<T: Entity> Work for Change<T> {
     const FORM: Form = Form::Entity;
 
     async fn apply(tx: &mut Tx, inputs: &[&Input<Self>]) -> Result<Vec<Outcome>> {
-        let (ids, locks) = (database::column(inputs, |input| input.work.id.clone()), tx.locks);
-        let mut locked = Locked::<T>::lock(tx.db(), ids, locks).await?;
-        let outcomes = inputs.iter().map(|Input { invocation, work }| {
-            if locked.held.contains(&work.id) {
-                return Outcome::Held(work.id.to_string());
+        let (ids, locks, combined) = (column(inputs, |input| input.work.id.clone()), tx.locks, combines::<Self>(tx));
+        let (mut locked, copies) = if combined {
+            let invocations = column(inputs, |input| &*input.invocation);
+            let claiming = T::try_lock_after(tx.db(), guard::claim_messages(&invocations), &ids);
+            let (claims, rows) = claiming.await.map_err(combined_error)?;
+            (Locked::<T>::new(rows), guard::copies(&claims, &invocations)?)
+        } else {
+            (Locked::lock(tx.db(), &ids, locks).await?, vec![false; inputs.len()])
+        };
+        let outcomes = inputs.iter().zip(copies).map(|(Input { invocation, work }, is_copy)| {
+            if is_copy {
+                Outcome::Answered(Answer::Duplicate)
+            } else if locked.held.contains(&work.id) {
+                Outcome::Held(work.id.to_string())
+            } else {
+                tx.decide(invocation, |out| locked.change(work.id.clone(), |slot| (work.decide)(slot, out)))
             }
-            tx.decide(invocation, |out| locked.change(work.id.clone(), |slot| (work.decide)(slot, out)))
         });
         let outcomes = outcomes.collect();
-        locked.save(tx.db()).await?;
+        locked.save(&mut tx.connection, combined.then_some(&mut tx.writes)).await?;
         Ok(outcomes)
     }
 }

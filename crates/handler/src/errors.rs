@@ -20,6 +20,11 @@ pub(crate) struct RowHeld(pub String);
 #[error("the handler did not end within {0:?}")]
 pub(crate) struct TimedOut(pub Duration);
 
+/// A statement that was part the runtime's and part an entity's has failed, and it matters whose part that was.
+#[derive(Debug, thiserror::Error)]
+#[error("a combined statement failed")]
+pub(crate) struct Unattributed(#[source] sqlx::Error);
+
 /// Runs the service's own code, and turns a panic into a [`Failure`] of this one invocation.
 pub(crate) fn contained<T>(code: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
     AssertUnwindSafe(code).catch_unwind().unwrap_or_else(panicked)
@@ -35,6 +40,12 @@ pub(crate) fn panicked<T>(panic: Box<dyn Any + Send>) -> Result<T> {
 pub(crate) fn own_error(error: sqlx::Error) -> anyhow::Error {
     let failure = database::classify_own(&error);
     if failure.is_outage() && database::contention(&error).is_none() { failure.into() } else { error.into() }
+}
+
+/// Converts an error from a statement that was part the runtime's and part an entity's.
+pub(crate) fn combined_error(error: sqlx::Error) -> anyhow::Error {
+    let agree = database::classify_own(&error).is_outage() == database::classify(&error).is_outage();
+    if agree { error.into() } else { Unattributed(error).into() }
 }
 
 /// The database error among its causes.

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use database::{Connection, Writes};
+use database::{Connection, Results, Writes};
 use dedup::{messages, requests};
 use outbox::{Lease, Parking};
 
@@ -27,40 +27,56 @@ impl Guard {
     }
 }
 
-/// Returns, for each invocation, None if its handler should run, or else the answer that it gets instead.
+/// Returns, for each invocation, None if its handler should run, or else the answer that it gets instead. Messages are
+/// left to [`claim_messages`].
 pub(crate) async fn admit(
     transaction: &mut Connection,
     invocations: &[&Invocation],
 ) -> sqlx::Result<Vec<Option<Answer>>> {
-    let (mut keys, mut keyed_requests) = (Vec::new(), Vec::new());
+    let mut keyed_requests = Vec::new();
     for invocation in invocations {
         match &invocation.guard {
-            Guard::Message => keys.push(invocation.key()),
             Guard::Request(request) => keyed_requests.extend(request),
             Guard::GivenUp(parking) if !parking.write(transaction).await? => return Ok(vec![Some(Answer::Duplicate)]),
-            Guard::Task(_) | Guard::GivenUp(_) => {}
+            Guard::Message | Guard::Task(_) | Guard::GivenUp(_) => {}
         }
     }
-    let mut first_time = messages::claim(transaction, &keys).await?.into_iter();
     let mut seen = requests::claim(transaction, &keyed_requests).await?.into_iter();
     let answers = invocations.iter().map(|invocation| match &invocation.guard {
-        Guard::Message => (first_time.next() != Some(true)).then_some(Answer::Duplicate),
         Guard::Request(Some(_)) => seen.next().flatten().map(Answer::Seen),
-        Guard::Task(_) | Guard::GivenUp(_) | Guard::Request(None) => None,
+        Guard::Message | Guard::Task(_) | Guard::GivenUp(_) | Guard::Request(None) => None,
     });
     Ok(answers.collect())
 }
 
-/// Keeps the guards of the inputs that ran, and undoes the others. If no returned outcome ran, the caller must roll
-/// back.
+/// The dedup records of the messages among these invocations. [`copies`] reads the result.
+pub(crate) fn claim_messages(invocations: &[&Invocation]) -> Writes {
+    let mut writes = Writes::default();
+    messages::claim(&mut writes, &message_keys(invocations));
+    writes
+}
+
+/// Says for each invocation whether it is a copy of a message that was claimed before.
+pub(crate) fn copies(claims: &Results, invocations: &[&Invocation]) -> sqlx::Result<Vec<bool>> {
+    let mut first_time = messages::first_times(claims, &message_keys(invocations))?.into_iter();
+    Ok(Vec::from_iter(
+        invocations.iter().map(|it| matches!(it.guard, Guard::Message) && first_time.next() != Some(true)),
+    ))
+}
+
+fn message_keys<'a>(invocations: &[&'a Invocation]) -> Vec<messages::Key<'a>> {
+    invocations.iter().filter(|it| matches!(it.guard, Guard::Message)).map(|it| it.key()).collect()
+}
+
+/// Keeps the guards of the inputs that ran, and undoes the others. If none ran, the caller must roll back.
 pub(crate) async fn settle(
     transaction: &mut Connection,
     writes: &mut Writes,
     invocations: &[&Invocation],
-    mut outcomes: Vec<Outcome>,
-) -> sqlx::Result<Vec<Outcome>> {
+    outcomes: &mut [Outcome],
+) -> sqlx::Result<()> {
     let (mut unhandled, mut leases, mut answers) = (HashSet::new(), Vec::new(), Vec::new());
-    for (invocation, outcome) in invocations.iter().zip(&mut outcomes) {
+    for (invocation, outcome) in invocations.iter().zip(&mut *outcomes) {
         match (&invocation.guard, &*outcome) {
             // A duplicate of an earlier message in this batch, which then was not handled. So this copy must be tried.
             (Guard::Message, Outcome::Answered(_)) if unhandled.contains(&invocation.key()) => {
@@ -75,25 +91,27 @@ pub(crate) async fn settle(
             (Guard::Task(_) | Guard::GivenUp(_) | Guard::Request(_), _) => {}
         }
     }
-    if !outcomes.iter().any(Outcome::ran) {
-        return Ok(outcomes);
+    if outcomes.iter().any(Outcome::ran) {
+        messages::release(transaction, &Vec::from_iter(unhandled)).await?;
+        outbox::remove(writes, &leases);
+        requests::remember(writes, &answers);
     }
-    let removed = outbox::remove(&mut *transaction, &leases).await?;
-    if removed.len() < leases.len() {
-        return Ok(without_superseded(invocations, &leases, &removed));
-    }
-    messages::release(transaction, &Vec::from_iter(unhandled)).await?;
-    requests::remember(writes, &answers);
-    Ok(outcomes)
+    Ok(())
 }
 
-/// Another replica has taken over some of the tasks. Their handlers' writes are already in this transaction, so it must
-/// roll back, and the other inputs run again.
-fn without_superseded(invocations: &[&Invocation], leases: &[Lease], removed: &[Lease]) -> Vec<Outcome> {
-    let lost = &HashSet::<_>::from_iter(leases) - &HashSet::from_iter(removed);
-    let outcome = |invocation: &&Invocation| match &invocation.guard {
-        Guard::Task(lease) if lost.contains(lease) => Outcome::Answered(Answer::Duplicate),
-        _ => Outcome::Deferred,
-    };
-    invocations.iter().map(outcome).collect()
+/// A task that ran and whose row was not `removed` has been taken over by another replica. Its handler's writes are
+/// already in this transaction, so that must roll back, and the other inputs run again.
+pub(crate) fn unless_superseded(
+    invocations: &[&Invocation],
+    outcomes: Vec<Outcome>,
+    removed: &[Lease],
+) -> Vec<Outcome> {
+    let mut removed = HashSet::<_>::from_iter(removed);
+    let lost = Vec::from_iter(invocations.iter().zip(&outcomes).map(|(invocation, outcome)| {
+        matches!(&invocation.guard, Guard::Task(lease) if outcome.ran() && !removed.remove(lease))
+    }));
+    if !lost.contains(&true) {
+        return outcomes;
+    }
+    lost.into_iter().map(|lost| if lost { Outcome::Answered(Answer::Duplicate) } else { Outcome::Deferred }).collect()
 }

@@ -45,6 +45,8 @@ mod work;
 
 pub use adapters::{About, Handler, update, upsert};
 pub use anyhow::Result;
+#[doc(hidden)]
+pub use database::Writes;
 pub use database::column;
 pub use draft::Draft;
 pub use entity::Entity;

@@ -4,10 +4,10 @@
 
 use std::fmt::Display;
 
+use database::{Results, Writes};
 use sqlx::{
     AssertSqlSafe, Encode, PgConnection, PgExecutor, Postgres, Row, Type,
-    error::BoxDynError,
-    postgres::{PgArguments, PgHasArrayType, PgRow},
+    postgres::{PgHasArrayType, PgRow},
 };
 
 use crate::Entity;
@@ -57,13 +57,9 @@ macro_rules! entity {
                 })
             }
 
-            fn write(
-                rows: &[Self],
-                arrays: &mut $crate::sqlx::postgres::PgArguments,
-            ) -> ::std::result::Result<(), $crate::sqlx::error::BoxDynError> {
-                $crate::sqlx::Arguments::add(arrays, $crate::column(rows, |row| &row.$key))?;
-                $($crate::sqlx::Arguments::add(arrays, $crate::column(rows, |row| &row.$field))?;)*
-                Ok(())
+            fn bind(rows: &[Self], writes: &mut $crate::Writes) {
+                writes.bind($crate::column(rows, |row| &row.$key));
+                $(writes.bind($crate::column(rows, |row| &row.$field));)*
             }
         }
     };
@@ -87,9 +83,9 @@ pub trait Table: Clone + PartialEq + Send + Sync + Unpin + 'static {
     #[doc(hidden)]
     fn read(row: &PgRow) -> sqlx::Result<Self>;
 
-    /// Adds an array for each of [`Self::COLUMNS`].
+    /// Binds an array for each of [`Self::COLUMNS`].
     #[doc(hidden)]
-    fn write(rows: &[Self], arrays: &mut PgArguments) -> Result<(), BoxDynError>;
+    fn bind(rows: &[Self], writes: &mut Writes);
 
     /// Reads one row, and does not lock it.
     fn find<'e>(db: impl PgExecutor<'e>, key: Self::Key) -> impl Future<Output = sqlx::Result<Option<Self>>> + Send {
@@ -124,6 +120,22 @@ impl<T: Table> Entity for T {
     }
 
     async fn try_lock(db: &mut PgConnection, ids: &[T::Key]) -> sqlx::Result<(Vec<T>, Vec<T::Key>)> {
+        Ok(T::try_lock_after(db, Writes::default(), ids).await?.1)
+    }
+
+    async fn insert(db: &mut PgConnection, rows: &[T]) -> sqlx::Result<()> {
+        save(db, rows, &[]).await
+    }
+
+    async fn update(db: &mut PgConnection, rows: &[T]) -> sqlx::Result<()> {
+        save(db, &[], rows).await
+    }
+
+    async fn try_lock_after(
+        db: &mut PgConnection,
+        mut first: Writes,
+        ids: &[T::Key],
+    ) -> sqlx::Result<(Results, (Vec<T>, Vec<T::Key>))> {
         let Names { table, key, columns } = Names::of::<T>();
         let lock = format!(
             "WITH locked_rows AS (SELECT {columns} FROM {table} WHERE {key} = ANY($1) FOR NO KEY UPDATE SKIP LOCKED)
@@ -131,40 +143,44 @@ impl<T: Table> Entity for T {
              UNION ALL SELECT {columns}, false FROM {table}
              WHERE {key} = ANY(ARRAY(SELECT unnest($1) EXCEPT SELECT {key} FROM locked_rows))"
         );
-        let (mut free, mut held) = (Vec::new(), Vec::new());
-        for row in sqlx::query(AssertSqlSafe(lock)).bind(ids).fetch_all(db).await? {
+        first.add("wanted_rows", &lock).bind(ids);
+        let ((results, rows), mut free, mut held) = (first.fetch(db, "wanted_rows").await?, Vec::new(), Vec::new());
+        for row in rows {
             let entity = T::read(&row)?;
             if row.try_get(T::COLUMNS.len())? { free.push(entity) } else { held.push(entity.key()) }
         }
-        Ok((free, held))
+        Ok((results, (free, held)))
     }
 
-    async fn insert(db: &mut PgConnection, rows: &[T]) -> sqlx::Result<()> {
-        let Names { table, columns, .. } = Names::of::<T>();
-        write(db, format!("INSERT INTO {table} ({columns}) SELECT {}", unnested::<T>()), rows).await
-    }
-
-    async fn update(db: &mut PgConnection, rows: &[T]) -> sqlx::Result<()> {
+    fn save_with(writes: &mut Writes, new: &[T], changed: &[T]) -> bool {
         let Names { table, key, columns } = Names::of::<T>();
-        let changes =
-            T::COLUMNS[1..].iter().map(|column| quoted(column)).map(|column| format!("{column} = new.{column}"));
-        let update = format!(
-            "UPDATE {table} AS stored SET {} FROM (SELECT {}) AS new ({columns})
-             WHERE stored.{key} = ANY($1) AND stored.{key} = new.{key}",
-            Vec::from_iter(changes).join(", "),
-            unnested::<T>(),
-        );
-        write(db, update, rows).await
+        let arrays = Vec::from_iter((1..=T::COLUMNS.len()).map(|number| format!("unnest(${number})"))).join(", ");
+        if !new.is_empty() {
+            add(writes, "inserted_rows", &format!("INSERT INTO {table} ({columns}) SELECT {arrays} RETURNING 1"), new);
+        }
+        if !changed.is_empty() {
+            let changes = T::COLUMNS[1..].iter().map(|column| format!("{0} = new.{0}", quoted(column)));
+            let update = format!(
+                "UPDATE {table} AS stored SET {} FROM (SELECT {arrays}) AS new ({columns})
+                 WHERE stored.{key} = ANY($1) AND stored.{key} = new.{key} RETURNING 1",
+                Vec::from_iter(changes).join(", "),
+            );
+            add(writes, "updated_rows", &update, changed);
+        }
+        true
     }
 }
 
+async fn save<T: Table>(db: &mut PgConnection, new: &[T], changed: &[T]) -> sqlx::Result<()> {
+    let mut writes = Writes::default();
+    T::save_with(&mut writes, new, changed);
+    writes.execute(db).await.map(drop)
+}
+
 /// Fails unless every row is written: row-level security and triggers can skip one without an error.
-async fn write<T: Table>(db: &mut PgConnection, statement: String, rows: &[T]) -> sqlx::Result<()> {
-    let mut arrays = PgArguments::default();
-    T::write(rows, &mut arrays).map_err(sqlx::Error::Encode)?;
-    let written = sqlx::query_with(AssertSqlSafe(statement), arrays).execute(db).await?.rows_affected();
-    let skipped = || sqlx::Error::InvalidArgument(format!("{} took {written} of {} rows", T::NAME, rows.len()));
-    if written == rows.len() as u64 { Ok(()) } else { Err(skipped()) }
+fn add<T: Table>(writes: &mut Writes, name: &'static str, statement: &str, rows: &[T]) {
+    T::bind(rows, writes.add(name, statement));
+    writes.expect(name, T::NAME, rows.len());
 }
 
 struct Names {
@@ -183,8 +199,4 @@ impl Names {
 /// Quotes a column's name, since a field may be named after a keyword of SQL or Rust, such as `order` or `r#type`.
 fn quoted(column: &str) -> String {
     format!("\"{}\"", column.trim_start_matches("r#"))
-}
-
-fn unnested<T: Table>() -> String {
-    Vec::from_iter((1..=T::COLUMNS.len()).map(|number| format!("unnest(${number})"))).join(", ")
 }

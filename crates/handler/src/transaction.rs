@@ -11,8 +11,8 @@ use tokio::time::timeout;
 use worker::Failure;
 
 use crate::{
-    Result, Runtime, Tx,
-    errors::{TimedOut, classify, contained, database_error, own_error},
+    Answer, Invocation, Result, Runtime, Tx,
+    errors::{TimedOut, classify, combined_error, contained, database_error, own_error},
     guard, hook,
     work::{Form, Input, Outcome, Work},
 };
@@ -106,11 +106,17 @@ fn blame_lost_connection(error: &mut anyhow::Error, found: Found) {
     }
 }
 
-/// Checks the guards, runs the handlers, and updates the guards. If none of the outcomes ran, the caller must roll
+/// Whether the entity's statements travel with the runtime's, which saves two round trips of six. A hook needs them
+/// apart, since its settings apply only to the entity's.
+pub(crate) fn combines<W: Work>(tx: &Tx) -> bool {
+    W::FORM == Form::Entity && tx.locks == Locks::Skip && tx.runtime.hook::<W>().is_none()
+}
+
+/// Checks the guards, runs the handlers, and sends the last writes. If none of the outcomes ran, the caller must roll
 /// back.
 async fn run<W: Work>(tx: &mut Tx, inputs: &[&Input<W>], modes: Modes) -> Result<Vec<Outcome>> {
     let invocations = column(inputs, |input| &*input.invocation);
-    let known = guard::admit(&mut tx.connection, &invocations).await.map_err(own_error)?;
+    let known = admit::<W>(tx, &invocations).await.map_err(own_error)?;
     let admitted: Vec<_> =
         inputs.iter().zip(&known).filter_map(|(input, known)| known.is_none().then_some(*input)).collect();
     let mut outcomes = Vec::new();
@@ -126,8 +132,24 @@ async fn run<W: Work>(tx: &mut Tx, inputs: &[&Input<W>], modes: Modes) -> Result
         }
     }
     let mut outcomes = outcomes.into_iter();
-    let outcomes = known.into_iter().filter_map(|known| known.map(Outcome::Answered).or_else(|| outcomes.next()));
-    guard::settle(&mut tx.connection, &mut tx.writes, &invocations, outcomes.collect()).await.map_err(own_error)
+    let mut outcomes: Vec<_> =
+        known.into_iter().filter_map(|known| known.map(Outcome::Answered).or_else(|| outcomes.next())).collect();
+    guard::settle(&mut tx.connection, &mut tx.writes, &invocations, &mut outcomes).await.map_err(own_error)?;
+    if outcomes.iter().any(Outcome::ran) {
+        tx.write().await.map_err(if combines::<W>(tx) { combined_error } else { own_error })?;
+    }
+    Ok(guard::unless_superseded(&invocations, outcomes, &tx.handoff.removed))
+}
+
+/// Returns, for each invocation, None if it goes on to its handler, or else the answer that it gets instead.
+async fn admit<W: Work>(tx: &mut Tx, invocations: &[&Invocation]) -> sqlx::Result<Vec<Option<Answer>>> {
+    let known = guard::admit(&mut tx.connection, invocations).await?;
+    if combines::<W>(tx) {
+        return Ok(known);
+    }
+    let claims = guard::claim_messages(invocations).execute(&mut tx.connection).await?;
+    let copies = guard::copies(&claims, invocations)?;
+    Ok(known.into_iter().zip(copies).map(|(known, is_copy)| known.or(is_copy.then_some(Answer::Duplicate))).collect())
 }
 
 async fn apply<W: Work>(tx: &mut Tx, inputs: &[&Input<W>]) -> Result<Vec<Outcome>> {
@@ -135,25 +157,33 @@ async fn apply<W: Work>(tx: &mut Tx, inputs: &[&Input<W>]) -> Result<Vec<Outcome
     timeout(limit, contained(hook::around(tx, inputs))).await.map_err(|_| TimedOut(limit))?
 }
 
-/// Gives each input a savepoint, so that one which fails is rolled back without the others.
+/// Rolls back an input that fails, and not the others. A savepoint after each input costs a round trip, so they are
+/// made only once one has failed, and the batch then starts again.
 async fn apply_one_by_one<W: Work>(tx: &mut Tx, inputs: &[&Input<W>]) -> Result<Vec<Outcome>> {
-    let (started, mut outcomes) = (Instant::now(), Vec::new());
+    let (mut started, mut outcomes) = (Instant::now(), Vec::new());
+    let (mut saved, mut saves_each) = (tx.mark(), false);
     tx.connection.execute("SAVEPOINT input").await.map_err(own_error)?;
-    for input in inputs {
-        let mark = tx.mark();
+    while let Some(input) = inputs.get(outcomes.len()) {
         let kept = async {
             let outcome = apply(tx, &[input]).await?.remove(0);
-            tx.connection.execute("RELEASE input; SAVEPOINT input").await?;
+            if saves_each {
+                tx.connection.execute("RELEASE input; SAVEPOINT input").await?;
+                saved = tx.mark();
+            }
             Ok(outcome)
         };
         let outcome = kept.await.unwrap_or_else(Outcome::Failed);
         if let Outcome::Failed(error) = &outcome {
-            tx.rewind(mark);
+            tx.rewind(saved);
             // After a timeout its statement may still be running.
             if error.is::<TimedOut>() || tx.connection.execute("ROLLBACK TO input").await.is_err() {
                 outcomes.fill_with(|| Outcome::Deferred);
                 outcomes.push(outcome);
                 break;
+            }
+            if !std::mem::replace(&mut saves_each, true) && !outcomes.is_empty() {
+                (started, outcomes) = (Instant::now(), Vec::new());
+                continue;
             }
         }
         outcomes.push(outcome);

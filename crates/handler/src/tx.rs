@@ -1,10 +1,12 @@
 use std::{
+    mem::take,
     ops::{Deref, DerefMut},
     sync::Arc,
 };
 
 use database::{Connection, Mode, Planner, Writes};
 use event::Event;
+use outbox::Handoff;
 use sqlx::PgConnection;
 use tokio::{sync::oneshot, time::Instant};
 use worker::Failure;
@@ -19,8 +21,9 @@ pub struct Tx {
     pub(crate) connection: Connection,
     pub(crate) outgoing: Outgoing,
     pub(crate) locks: Locks,
-    /// The runtime's own writes, which are sent in one statement just before the commit.
+    /// What is sent in one statement just before the commit.
     pub(crate) writes: Writes,
+    pub(crate) handoff: Handoff,
 }
 
 impl Tx {
@@ -37,10 +40,10 @@ impl Tx {
         decide: impl FnOnce(&mut Option<T>, &mut Outgoing) -> Result<O>,
     ) -> Result<O> {
         let before = self.steer().await?;
-        let mut locked = Locked::lock(self.db(), vec![id.clone()], Locks::Wait).await?;
+        let mut locked = Locked::lock(self.db(), std::slice::from_ref(&id), Locks::Wait).await?;
         let mark = self.mark();
         let output = locked.change(id, |slot| decide(slot, &mut self.outgoing)).inspect_err(|_| self.rewind(mark));
-        locked.save(self.db()).await?;
+        locked.save(self.db(), None).await?;
         self.connection.switch(before).await?;
         output
     }
@@ -54,7 +57,13 @@ impl Tx {
     }
 
     pub(crate) fn new(runtime: &Runtime, connection: Connection, first: &Arc<Invocation>, locks: Locks) -> Self {
-        Self { connection, outgoing: Outgoing::new(runtime, first), locks, writes: Writes::default() }
+        Self {
+            connection,
+            outgoing: Outgoing::new(runtime, first),
+            locks,
+            writes: Writes::default(),
+            handoff: Handoff::default(),
+        }
     }
 
     /// Switches the planner to prefer indexes. Batches use the same prepared statements, and would otherwise inherit a
@@ -64,11 +73,17 @@ impl Tx {
         self.connection.switch(Mode { planner: Planner::Steered, ..before }).await.map(|()| before)
     }
 
-    pub(crate) async fn commit(self) -> Result<()> {
-        let Self { mut connection, mut writes, outgoing: Outgoing { runtime, changes, notes, .. }, .. } = self;
-        timeline::add(&mut writes, &notes);
-        let handoff = runtime.outbox().write(&mut connection, changes, writes).await.map_err(own_error)?;
+    /// Sends the last writes.
+    pub(crate) async fn write(&mut self) -> sqlx::Result<()> {
+        let (Outgoing { runtime, changes, notes, .. }, mut writes) = (&mut self.outgoing, take(&mut self.writes));
+        timeline::add(&mut writes, notes);
+        self.handoff = runtime.outbox().write(&mut self.connection, take(changes), writes).await?;
+        Ok(())
+    }
 
+    /// Commits what [`Self::write`] has sent.
+    pub(crate) async fn commit(self) -> Result<()> {
+        let Self { connection, handoff, outgoing: Outgoing { runtime, notes, .. }, .. } = self;
         // In a task of its own, so that the relay hears of the commit even if the caller has left.
         let (done, committed) = oneshot::channel();
         runtime.supervisor().clone().spawn_daemon(async move {

@@ -30,6 +30,8 @@ pub struct Handoff {
     shares: Vec<Share>,
     /// The waiting rows that the transaction cancelled.
     pub cancelled: Vec<Cancelled>,
+    /// The claimed rows that it [removed](crate::remove).
+    pub removed: Vec<Lease>,
 }
 
 /// What a transaction has for one lane.
@@ -82,7 +84,8 @@ impl Outbox {
         store::cancel(&mut writes, &cancelled);
         store::insert(&mut writes, &rows);
         let groups = group::lock(transaction, column(&waiting, |(_, message)| message)).await?;
-        handoff.cancelled = store::cancelled(&writes.execute(&mut *transaction).await?)?;
+        let results = writes.execute(&mut *transaction).await?;
+        (handoff.cancelled, handoff.removed) = (store::cancelled(&results)?, store::removed(&results)?);
         groups.advance(transaction).await?;
         Ok(handoff)
     }

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use database::{Connection, Database, column};
+use database::{Connection, Database, Writes, column};
 
 use crate::{Message, Row, store};
 
@@ -59,7 +59,9 @@ pub(crate) async fn remove_heads(database: &Database, rows: &[&Row]) -> sqlx::Re
     let mut transaction = database.connect().await?;
     transaction.begin(Duration::ZERO).await?;
     let groups = lock(&mut transaction, column(rows, |row| &row.message)).await?;
-    store::remove(&mut transaction, &column(rows, |row| row.lease())).await?;
+    let mut writes = Writes::default();
+    store::remove(&mut writes, &column(rows, |row| row.lease()));
+    writes.execute(&mut transaction).await?;
     groups.advance(&mut transaction).await?;
     transaction.commit().await
 }

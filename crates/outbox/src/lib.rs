@@ -61,7 +61,7 @@ pub struct Row {
 }
 
 /// The right to remove or reschedule a row. A later claim of the row ends it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::FromRow)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lease {
     /// The row.
     pub id: Uuid,

@@ -11,7 +11,7 @@ use tokio::{
     sync::{Notify, mpsc, watch},
     time::timeout,
 };
-use worker::{Backoff, PACE, Renewals, Supervisor, batches};
+use worker::{Backoff, PACE, Renewals, Supervisor, batches, unhurried_batches};
 
 use crate::{
     Feed, LEASE, Row, Sink, Undelivered, group,
@@ -74,7 +74,7 @@ pub(crate) fn start(
     supervisor.spawn_daemon(batches(claimed, size, pace).for_each_concurrent(calls, deliver));
     let this = lane.clone();
     let remove = move |batch| this.clone().remove(batch);
-    supervisor.spawn_daemon(batches(delivered, ROWS_IN_FLIGHT as usize / 2, 2 * pace).for_each(remove));
+    supervisor.spawn_daemon(unhurried_batches(delivered, ROWS_IN_FLIGHT as usize / 2, 2 * pace).for_each(remove));
     supervisor.spawn_daemon(lane.clone().renew_forever());
     lane
 }

@@ -57,8 +57,7 @@ impl Parking {
 pub(crate) fn decide(row: &Row, Undelivered { failure, retry_after, .. }: &Undelivered, sink_is_up: bool) -> Retry {
     let failures = row.failures + i32::from(!failure.is_outage());
     let backoff = match failure {
-        // Other rows succeed, so this one has a problem of its own that may last, such as a pending refund. Back off
-        // further.
+        // Other rows succeed, so this one has a problem of its own that may last. Back off further.
         Failure::Outage(_) if sink_is_up && row.attempts > QUICK_ATTEMPTS => {
             Some(RETRY.after((row.attempts - QUICK_ATTEMPTS).unsigned_abs()))
         }

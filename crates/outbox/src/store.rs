@@ -69,8 +69,8 @@ pub(crate) fn insert(writes: &mut Writes, rows: &[NewRow<'_>]) {
          FROM (SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8),
                       unnest($9)) AS new (id, destination, subject, body, key, ordering_key, parcel, claimed, due_at)
          ON CONFLICT (key) WHERE key IS NOT NULL DO UPDATE
-         SET (id, destination, subject, body, due_at, ordering_key, position) =
-             (excluded.id, excluded.destination, excluded.subject, excluded.body, excluded.due_at, NULL, NULL)";
+         SET (id, destination, subject, body, created_at, due_at, ordering_key, position) =
+             (excluded.id, excluded.destination, excluded.subject, excluded.body, now(), excluded.due_at, NULL, NULL)";
     writes
         .add("enqueued", insert)
         .bind(column(rows, |row| row.message.id))
@@ -173,16 +173,21 @@ pub(crate) async fn reschedule(executor: impl PgExecutor<'_>, retries: &[&Retry]
     .map(|done| done.rows_affected())
 }
 
-/// Deletes the rows whose lease still holds, and returns those leases.
-pub async fn remove(executor: impl PgExecutor<'_>, leases: &[Lease]) -> sqlx::Result<Vec<Lease>> {
+/// Deletes the rows whose lease still holds.
+pub fn remove(writes: &mut Writes, leases: &[Lease]) {
     if leases.is_empty() {
-        return Ok(Vec::new());
+        return;
     }
-    sqlx::query_as(AssertSqlSafe(format!("DELETE FROM outbox WHERE {LEASED} RETURNING id, attempts")))
+    writes
+        .add("removed", &format!("DELETE FROM outbox WHERE {LEASED} RETURNING id, attempts"))
         .bind(column(leases, |lease| lease.id))
         .bind(column(leases, |lease| lease.attempts))
-        .fetch_all(executor)
-        .await
+        .select("removed", "SELECT (id, attempts) FROM removed");
+}
+
+/// The leases of the rows that [`remove`] deleted.
+pub(crate) fn removed(results: &Results) -> sqlx::Result<Vec<Lease>> {
+    Ok(results.rows("removed")?.into_iter().map(|(id, attempts)| Lease { id, attempts }).collect())
 }
 
 /// Like [`remove`], with an asynchronous commit, which leaves the disk to the commits that must wait for it. If the

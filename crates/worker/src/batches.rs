@@ -17,15 +17,30 @@ pub fn batches<T>(items: UnboundedReceiver<T>, size: usize, pace: Duration) -> i
     stream::unfold((items, Instant::now()), move |(mut items, fill_until)| async move {
         let mut batch = Vec::new();
         items.recv_many(&mut batch, size).await;
-        while batch.len() < size && Instant::now() < fill_until {
-            let missing = size - batch.len();
-            if let Ok(0) | Err(_) = timeout_at(fill_until, items.recv_many(&mut batch, missing)).await {
-                break;
-            }
-        }
+        fill(&mut batch, &mut items, size, fill_until).await;
         let wait = if batch.len() > 1 { pace } else { Duration::ZERO };
         (!batch.is_empty()).then(|| (batch, (items, Instant::now() + wait)))
     })
+}
+
+/// Like [`batches`], for tidying up that nobody waits for. Each batch has `wait` to fill up, even on a quiet stream, so
+/// the work that somebody does wait for goes first.
+pub fn unhurried_batches<T>(items: UnboundedReceiver<T>, size: usize, wait: Duration) -> impl Stream<Item = Vec<T>> {
+    stream::unfold(items, move |mut items| async move {
+        let mut batch = Vec::new();
+        items.recv_many(&mut batch, size).await;
+        fill(&mut batch, &mut items, size, Instant::now() + wait).await;
+        (!batch.is_empty()).then_some((batch, items))
+    })
+}
+
+async fn fill<T>(batch: &mut Vec<T>, items: &mut UnboundedReceiver<T>, size: usize, until: Instant) {
+    while batch.len() < size && Instant::now() < until {
+        let missing = size - batch.len();
+        if let Ok(0) | Err(_) = timeout_at(until, items.recv_many(batch, missing)).await {
+            break;
+        }
+    }
 }
 
 // Tokio's paused clock is not used: its feature would make `cargo test` build the AWS SDK a second time.
@@ -51,6 +66,20 @@ mod tests {
             }
         });
         timeout(Duration::from_secs(60), batches.next()).await.expect("the wait counts from the last batch");
+    }
+
+    #[tokio::test]
+    async fn an_unhurried_batch_waits_until_it_is_full_or_its_time_is_up() {
+        let (sender, items) = unbounded_channel();
+        let mut batches = Box::pin(unhurried_batches(items, 10, NEVER));
+        for (sent, expected) in [(1, None), (9, Some(10))] {
+            (0..sent).for_each(|item| sender.send(item).unwrap());
+            assert_eq!(batches.next().now_or_never().flatten().map(|batch| batch.len()), expected);
+        }
+
+        let (sender, items) = unbounded_channel();
+        sender.send(1).unwrap();
+        assert_eq!(Box::pin(unhurried_batches(items, 10, PACE)).next().await, Some(vec![1]));
     }
 
     #[tokio::test]

@@ -8,7 +8,7 @@ mod renewals;
 mod retry_after;
 mod supervisor;
 
-pub use batches::{PACE, batches};
+pub use batches::{PACE, batches, unhurried_batches};
 pub use failure::{Failure, Verdict};
 pub use health::{Health, Trouble};
 pub use rate::{InvalidRate, Rate};

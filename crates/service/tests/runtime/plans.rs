@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use database::Connection;
+use database::{Connection, Writes};
 use outbox::{Changes, Message, Outbox, operate};
 use testkit::Solo;
 use uuid::Uuid;
@@ -12,9 +12,12 @@ use crate::{notes, stage::execute};
 #[tokio::test]
 async fn settling_a_row_reads_no_other() {
     let app = misjudged_outbox().await;
-    let leases = sqlx::query_as("SELECT id, attempts FROM outbox LIMIT 3").fetch_all(app.database()).await.unwrap();
+    let rows = sqlx::query_as("SELECT * FROM outbox LIMIT 3").fetch_all(app.database()).await.unwrap();
+    let mut writes = Writes::default();
+    outbox::remove(&mut writes, &database::column(&rows, outbox::Row::lease));
 
-    let read = entries_read(&app, async |db| assert_eq!(outbox::remove(db, &leases).await.unwrap().len(), 3)).await;
+    let remove = async |db: &mut Connection| Outbox::default().write(db, Changes::default(), writes).await.unwrap();
+    let read = entries_read(&app, async |db| assert_eq!(remove(db).await.removed.len(), 3)).await;
     assert_eq!(read, 3);
 }
 
