@@ -22,7 +22,8 @@ pub struct NewOrder {
     #[schema(schema_with = Amount::input_schema)]
     pub amount: Amount,
     /// The provider's token. One that could hold a card number is refused. The simulated gateway approves
-    /// `pm_card_visa`, declines `pm_card_visa_chargeDeclined`, and otherwise decides by chance.
+    /// `pm_card_visa`, declines `pm_card_visa_chargeDeclined`, asks for 3-D Secure on
+    /// `pm_card_authenticationRequired`, and otherwise decides by chance.
     #[serde(default, deserialize_with = "payment_method")]
     #[schema(max_length = 255, pattern = r"^\s*[!-~]*[A-Za-z][!-~]*\s*$")]
     pub payment_method: Option<String>,

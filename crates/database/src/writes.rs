@@ -32,8 +32,11 @@ impl Writes {
         self.parts.extend(pieces.next());
         for piece in pieces {
             let (number, rest) = piece.split_at(piece.find(|c: char| !c.is_ascii_digit()).unwrap_or(piece.len()));
-            let number: usize = number.parse().expect("every $ starts a parameter");
-            _ = write!(self.parts, "${}{rest}", self.arguments.len() + number);
+            let is_in_a_name = self.parts.ends_with(|c: char| c.is_alphanumeric() || "_$\"".contains(c));
+            _ = match number.parse::<usize>() {
+                Ok(number) if !is_in_a_name => write!(self.parts, "${}{rest}", self.arguments.len() + number),
+                _ => write!(self.parts, "${piece}"),
+            };
         }
         self.parts.push(')');
         self
@@ -110,10 +113,10 @@ mod tests {
     fn each_write_numbers_its_own_parameters() {
         let mut writes = Writes::default();
         writes.add("a", "DELETE FROM a WHERE x = $1 AND y = $2").bind(1).bind(2);
-        writes.add("b", "INSERT INTO b VALUES ($1::text, $10, $1)");
+        writes.add("b", "INSERT INTO b (us$, a$1) VALUES ($1::text, $10, $1)");
         assert_eq!(
             writes.parts,
-            "WITH a AS (DELETE FROM a WHERE x = $1 AND y = $2), b AS (INSERT INTO b VALUES ($3::text, $12, $3))"
+            "WITH a AS (DELETE FROM a WHERE x = $1 AND y = $2), b AS (INSERT INTO b (us$, a$1) VALUES ($3::text, $12, $3))"
         );
     }
 }

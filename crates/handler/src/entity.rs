@@ -15,7 +15,7 @@ use crate::{
     Answer, Invocation, Outgoing, Result, Runtime, Tx,
     errors::combined_error,
     guard,
-    transaction::{Locks, combines},
+    transaction::Locks,
     work::{Form, Input, Outcome, Work},
 };
 
@@ -59,12 +59,12 @@ pub trait Entity: Clone + PartialEq + Send + Sync + 'static {
         async { Ok((first.execute(&mut *db).await?, Self::try_lock(db, ids).await?)) }
     }
 
-    /// Adds the insert and the update to `writes`, if it can. A declared entity does.
+    /// Adds the insert and the update to other writes. A declared entity has it.
     #[doc(hidden)]
-    fn save_with(_writes: &mut Writes, _new: &[Self], _changed: &[Self]) -> bool {
-        false
-    }
+    const ADD_SAVE: Option<AddSave<Self>> = None;
 }
+
+pub(crate) type AddSave<T> = fn(&mut Writes, &[T], &[T]);
 
 pub(crate) struct Locked<T: Entity> {
     /// Each row as it was read, and as it is now.
@@ -103,7 +103,8 @@ impl<T: Entity> Locked<T> {
         for (before, now) in self.rows.into_values().filter(|(before, now)| before != now) {
             if before.is_some() { &mut changed } else { &mut new }.extend(now);
         }
-        if later.is_some_and(|writes| T::save_with(writes, &new, &changed)) {
+        if let (Some(writes), Some(add_save)) = (later, T::ADD_SAVE) {
+            add_save(writes, &new, &changed);
             return Ok(());
         }
         if !new.is_empty() {
@@ -127,7 +128,7 @@ impl<T: Entity> Work for Change<T> {
     const FORM: Form = Form::Entity;
 
     async fn apply(tx: &mut Tx, inputs: &[&Input<Self>]) -> Result<Vec<Outcome>> {
-        let (ids, locks, combined) = (column(inputs, |input| input.work.id.clone()), tx.locks, combines::<Self>(tx));
+        let (ids, locks, combined) = (column(inputs, |input| input.work.id.clone()), tx.locks, tx.combined);
         let (mut locked, copies) = if combined {
             let invocations = column(inputs, |input| &*input.invocation);
             let claiming = T::try_lock_after(tx.db(), guard::claim_messages(&invocations), &ids);

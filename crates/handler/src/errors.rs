@@ -38,14 +38,16 @@ pub(crate) fn panicked<T>(panic: Box<dyn Any + Send>) -> Result<T> {
 /// Converts an error from one of the runtime's own statements. A database fault is an outage for all inputs, but a lock
 /// or a rejected value may be caused by one input.
 pub(crate) fn own_error(error: sqlx::Error) -> anyhow::Error {
-    let failure = database::classify_own(&error);
-    if failure.is_outage() && database::contention(&error).is_none() { failure.into() } else { error.into() }
+    if is_outage_if_own(&error) { database::classify_own(&error).into() } else { error.into() }
 }
 
 /// Converts an error from a statement that was part the runtime's and part an entity's.
 pub(crate) fn combined_error(error: sqlx::Error) -> anyhow::Error {
-    let agree = database::classify_own(&error).is_outage() == database::classify(&error).is_outage();
-    if agree { error.into() } else { Unattributed(error).into() }
+    if is_outage_if_own(&error) { Unattributed(error).into() } else { error.into() }
+}
+
+fn is_outage_if_own(error: &sqlx::Error) -> bool {
+    database::classify_own(error).is_outage() && database::contention(error).is_none()
 }
 
 /// The database error among its causes.

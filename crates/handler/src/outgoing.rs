@@ -145,10 +145,7 @@ impl Outgoing {
         } else {
             // A delayed or cancellable event has not happened yet, so it is stored as a task that publishes it when
             // due.
-            let (id, destination) = match kind {
-                Kind::Task => (id, route.destination),
-                Kind::Event | Kind::Command => (Uuid::now_v7(), task_destination(RELEASE).into()),
-            };
+            let destination = if kind == Kind::Task { route.destination } else { task_destination(RELEASE).into() };
             self.changes.add(key, message(id, destination, &envelope.metadata, body, draft.due_at));
         }
         Ok(())

@@ -10,7 +10,7 @@ use sqlx::{
     postgres::{PgHasArrayType, PgRow},
 };
 
-use crate::Entity;
+use crate::{Entity, entity::AddSave};
 
 /// Declares a struct as an [`Entity`]: its table, its key, and all of its other fields.
 ///
@@ -152,28 +152,29 @@ impl<T: Table> Entity for T {
         Ok((results, (free, held)))
     }
 
-    fn save_with(writes: &mut Writes, new: &[T], changed: &[T]) -> bool {
-        let Names { table, key, columns } = Names::of::<T>();
-        let arrays = Vec::from_iter((1..=T::COLUMNS.len()).map(|number| format!("unnest(${number})"))).join(", ");
-        if !new.is_empty() {
-            add(writes, "inserted_rows", &format!("INSERT INTO {table} ({columns}) SELECT {arrays} RETURNING 1"), new);
-        }
-        if !changed.is_empty() {
-            let changes = T::COLUMNS[1..].iter().map(|column| format!("{0} = new.{0}", quoted(column)));
-            let update = format!(
-                "UPDATE {table} AS stored SET {} FROM (SELECT {arrays}) AS new ({columns})
-                 WHERE stored.{key} = ANY($1) AND stored.{key} = new.{key} RETURNING 1",
-                Vec::from_iter(changes).join(", "),
-            );
-            add(writes, "updated_rows", &update, changed);
-        }
-        true
+    const ADD_SAVE: Option<AddSave<T>> = Some(add_save);
+}
+
+fn add_save<T: Table>(writes: &mut Writes, new: &[T], changed: &[T]) {
+    let Names { table, key, columns } = Names::of::<T>();
+    let arrays = Vec::from_iter((1..=T::COLUMNS.len()).map(|number| format!("unnest(${number})"))).join(", ");
+    if !new.is_empty() {
+        add(writes, "inserted_rows", &format!("INSERT INTO {table} ({columns}) SELECT {arrays} RETURNING 1"), new);
+    }
+    if !changed.is_empty() {
+        let changes = T::COLUMNS[1..].iter().map(|column| format!("{0} = new.{0}", quoted(column)));
+        let update = format!(
+            "UPDATE {table} AS stored SET {} FROM (SELECT {arrays}) AS new ({columns})
+             WHERE stored.{key} = ANY($1) AND stored.{key} = new.{key} RETURNING 1",
+            Vec::from_iter(changes).join(", "),
+        );
+        add(writes, "updated_rows", &update, changed);
     }
 }
 
 async fn save<T: Table>(db: &mut PgConnection, new: &[T], changed: &[T]) -> sqlx::Result<()> {
     let mut writes = Writes::default();
-    T::save_with(&mut writes, new, changed);
+    add_save(&mut writes, new, changed);
     writes.execute(db).await.map(drop)
 }
 

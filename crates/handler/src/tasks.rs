@@ -11,7 +11,7 @@ use uuid::Uuid;
 use worker::Failure;
 
 use crate::{
-    About, Cause, Handler, Invocation, Outgoing, Result, Runtime, guard::Guard, handle::CALLER, jobs::Job, limits::TaskLimits,
+    About, Cause, Handler, Invocation, Outgoing, Result, Runtime, handle::CALLER, jobs::Job, limits::TaskLimits,
     routes::RELEASE, runner::Runner, stand_in, task_destination,
 };
 
@@ -103,10 +103,8 @@ impl TaskKind {
             let envelope = Envelope::of(Metadata::clone(&event), data);
             let release = move |out: &mut Outgoing| {
                 let route = out.runtime.routes().of(&event.r#type)?.clone();
-                // One statement removes the task's row and inserts this one, and 0.1.0 gave both the event's id.
-                let is_taken = |id| matches!(out.invocation.guard, Guard::Task(lease) if lease.id == id);
-                let id = Some(event.id.parse()?).filter(|id| !is_taken(*id)).unwrap_or_else(Uuid::now_v7);
-                out.dispatch(&route, id, &event, envelope.encode()?);
+                // The task's row has the event's id, and is still there when this one is inserted.
+                out.dispatch(&route, Uuid::now_v7(), &event, envelope.encode()?);
                 Ok(())
             };
             runtime.emit_for(invocation, release).await

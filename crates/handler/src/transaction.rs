@@ -71,6 +71,8 @@ pub(crate) async fn transact<W: Work>(
     let (modes, first) = (Modes::new(inputs, locks), &inputs[0].invocation);
     let connection = reservation.begin(if first.guard.looks_up() { modes.own } else { modes.handlers }).await;
     let mut tx = Tx::new(runtime, connection.map_err(Failure::outage)?, first, locks);
+    // A hook's settings must apply to the entity's statements alone. A later try shows whose statement fails.
+    tx.combined = W::FORM == Form::Entity && runtime.hook::<W>().is_none() && locks == Locks::Skip;
     let most = if W::FORM == Form::Sql { MOST_SAVEPOINTS } else { inputs.len() };
     let ran = run(&mut tx, &inputs[..most.min(inputs.len())], modes).await;
     let ended = end(tx, ran).await;
@@ -106,17 +108,11 @@ fn blame_lost_connection(error: &mut anyhow::Error, found: Found) {
     }
 }
 
-/// Whether the entity's statements travel with the runtime's, which saves two round trips of six. A hook needs them
-/// apart, since its settings apply only to the entity's.
-pub(crate) fn combines<W: Work>(tx: &Tx) -> bool {
-    W::FORM == Form::Entity && tx.locks == Locks::Skip && tx.runtime.hook::<W>().is_none()
-}
-
 /// Checks the guards, runs the handlers, and sends the last writes. If none of the outcomes ran, the caller must roll
 /// back.
 async fn run<W: Work>(tx: &mut Tx, inputs: &[&Input<W>], modes: Modes) -> Result<Vec<Outcome>> {
     let invocations = column(inputs, |input| &*input.invocation);
-    let known = admit::<W>(tx, &invocations).await.map_err(own_error)?;
+    let known = admit(tx, &invocations).await.map_err(own_error)?;
     let admitted: Vec<_> =
         inputs.iter().zip(&known).filter_map(|(input, known)| known.is_none().then_some(*input)).collect();
     let mut outcomes = Vec::new();
@@ -136,15 +132,15 @@ async fn run<W: Work>(tx: &mut Tx, inputs: &[&Input<W>], modes: Modes) -> Result
         known.into_iter().filter_map(|known| known.map(Outcome::Answered).or_else(|| outcomes.next())).collect();
     guard::settle(&mut tx.connection, &mut tx.writes, &invocations, &mut outcomes).await.map_err(own_error)?;
     if outcomes.iter().any(Outcome::ran) {
-        tx.write().await.map_err(if combines::<W>(tx) { combined_error } else { own_error })?;
+        tx.write().await.map_err(if tx.combined { combined_error } else { own_error })?;
     }
     Ok(guard::unless_superseded(&invocations, outcomes, &tx.handoff.removed))
 }
 
 /// Returns, for each invocation, None if it goes on to its handler, or else the answer that it gets instead.
-async fn admit<W: Work>(tx: &mut Tx, invocations: &[&Invocation]) -> sqlx::Result<Vec<Option<Answer>>> {
+async fn admit(tx: &mut Tx, invocations: &[&Invocation]) -> sqlx::Result<Vec<Option<Answer>>> {
     let known = guard::admit(&mut tx.connection, invocations).await?;
-    if combines::<W>(tx) {
+    if tx.combined {
         return Ok(known);
     }
     let claims = guard::claim_messages(invocations).execute(&mut tx.connection).await?;
@@ -181,7 +177,9 @@ async fn apply_one_by_one<W: Work>(tx: &mut Tx, inputs: &[&Input<W>]) -> Result<
                 outcomes.push(outcome);
                 break;
             }
-            if !std::mem::replace(&mut saves_each, true) && !outcomes.is_empty() {
+            let undid_others = !saves_each && !outcomes.is_empty();
+            saves_each = true;
+            if undid_others {
                 (started, outcomes) = (Instant::now(), Vec::new());
                 continue;
             }

@@ -21,6 +21,9 @@ pub struct Tx {
     pub(crate) connection: Connection,
     pub(crate) outgoing: Outgoing,
     pub(crate) locks: Locks,
+    /// Whether an entity's statements travel with the runtime's, which saves two round trips of six. Messages are then
+    /// claimed by the statement that locks its rows.
+    pub(crate) combined: bool,
     /// What is sent in one statement just before the commit.
     pub(crate) writes: Writes,
     pub(crate) handoff: Handoff,
@@ -61,6 +64,7 @@ impl Tx {
             connection,
             outgoing: Outgoing::new(runtime, first),
             locks,
+            combined: false,
             writes: Writes::default(),
             handoff: Handoff::default(),
         }

@@ -22,7 +22,8 @@ const NEVER_INHERITED: [&str; 8] =
 /// How to start one replica of a service. Starting it again uses the same ports.
 #[derive(Clone)]
 pub struct Launch {
-    pub(crate) dev: PathBuf,
+    /// The `dev` binary that runs it.
+    pub dev: PathBuf,
     /// The service's name.
     pub service: String,
     pub(crate) variables: BTreeMap<String, String>,

@@ -42,6 +42,7 @@ impl Bench {
             ("list orders after any", order.address(), "GET", "/order?after={id}"),
             ("get a payment", payment.address(), "GET", "/payment/{id}"),
             ("timeline", order.admin_address(), "GET", "/api/timeline/{id}"),
+            ("erase in both services", order.admin_address(), "DELETE", "/api/timeline/{id}/bodies"),
             ("metrics", order.admin_address(), "GET", "/metrics"),
             ("cancel", order.address(), "POST", "/order/{id}/cancel"),
         ];

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use embedded::{Broker, Durability, Postgres};
 use event::{Event, event};
 use faults::{AwsProxy, Fault};
-use handler::{Draft, Handler, Handlers, Outgoing, Tx, sql};
+use handler::{Draft, Handler, Handlers, Outgoing, Schedule, Tx, sql};
 use serde::{Deserialize, Serialize};
 use service::{Logic, NoSettings, Running, Service};
 use tokio::{
@@ -51,6 +51,13 @@ struct Alarm {
 }
 
 event!(Alarm, "bench.alarm", number: usize);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Tick {
+    number: usize,
+}
+
+event!(Tick, "bench.tick", number: usize);
 
 impl Bench {
     pub async fn ordered(&mut self) -> Result<()> {
@@ -95,6 +102,10 @@ impl Bench {
 
         let crowded = self.time_alarms(&format!("{waiting} waiting"), &mut probe).await?;
         self.report.add("rate, against none waiting", crowded / alone, "x").at_least(0.8);
+
+        let ticks = Vec::from_iter(std::iter::from_fn(|| probe.ticks.try_recv().ok()));
+        ensure!(!ticks.is_empty(), "the recurring job never ran");
+        self.report.latency("a job that ran each second meanwhile: lateness", &Times::new(ticks));
         Ok(())
     }
 
@@ -147,6 +158,8 @@ struct Probe {
     numbered: UnboundedReceiver<Handled<Numbered>>,
     plain: UnboundedReceiver<Handled<Plain>>,
     alarms: UnboundedReceiver<Handled<Alarm>>,
+    /// How late each run of a recurring job was.
+    ticks: UnboundedReceiver<Duration>,
     service: Running,
     _infra: (Postgres, Broker),
 }
@@ -167,9 +180,11 @@ impl Probe {
         provision(&Aws::local(&broker.url(), "").await, &topology).await?;
 
         let ((tell_numbered, numbered), (tell_alarm, alarms)) = (unbounded_channel(), unbounded_channel());
-        let (tell_plain, plain) = unbounded_channel();
+        let ((tell_plain, plain), (tell_tick, ticks)) = (unbounded_channel(), unbounded_channel());
         let service = Service::new("probe", topology, move |_: NoSettings| {
             let handlers = Handlers::default()
+                .timer(sql(tell_lateness).with(tell_tick.clone()))
+                .recurring(Tick { number: 0 }, Schedule::every(Duration::from_secs(1))?)
                 .on(telling(tell_numbered.clone()))
                 .on(telling(tell_plain.clone()))
                 .timer(telling(tell_alarm.clone()));
@@ -178,7 +193,7 @@ impl Probe {
         let url = postgres.create_database("probe").await?;
         let variables = [("DATABASE_URL", &*url), ("LISTEN", "127.0.0.1:0"), ("ADMIN_LISTEN", "127.0.0.1:0")];
         let service = service.start(endpoint, &variables).await?;
-        Ok(Self { numbered, plain, alarms, service, _infra: (postgres, broker) })
+        Ok(Self { numbered, plain, alarms, ticks, service, _infra: (postgres, broker) })
     }
 
     /// Emits once for each number, in order.
@@ -201,6 +216,12 @@ fn telling<E: Event>(tell: UnboundedSender<Handled<E>>) -> Handler<E> {
         async { Ok(()) }
     })
     .batched()
+}
+
+async fn tell_lateness(tx: &mut Tx, (tell, _): (UnboundedSender<Duration>, Tick)) -> Result<()> {
+    let due = tx.cause().event.time.context("a run says when it was due")?;
+    _ = tell.send((Utc::now() - due).to_std()?);
+    Ok(())
 }
 
 async fn handled<E>(events: &mut UnboundedReceiver<Handled<E>>) -> Result<Handled<E>> {

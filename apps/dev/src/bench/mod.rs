@@ -2,6 +2,7 @@
 //!
 //! Nothing else depends on this folder.
 
+mod against;
 mod baseline;
 mod export;
 mod http;
@@ -19,7 +20,7 @@ mod tokens;
 mod trouble;
 mod waits;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use baseline::Baseline;
@@ -52,6 +53,9 @@ pub struct Options {
     /// HTTP connections that place orders
     #[arg(long, default_value_t = 128, value_parser = value_parser!(u16).range(1..))]
     connections: u16,
+    /// The `dev` binary that `against` compares with. Without it, that scenario shows the noise
+    #[arg(long, value_name = "PATH")]
+    other_build: Option<PathBuf>,
     #[command(flatten, next_help_heading = "A running system, which keeps the orders and charges for them")]
     running: Option<target::Running>,
 }
@@ -70,6 +74,8 @@ enum Scenario {
     Sustained,
     /// AWS requests at 300 orders a second, and when idle
     Requests,
+    /// Idle latency and throughput, in turns with the services of --other-build
+    Against,
     /// Throughput with every topic packed
     Packed,
     /// Under SNS's quota of 300 messages a second, packed and not
@@ -108,13 +114,13 @@ enum Scenario {
     LargeTables,
     /// A million orders waiting, after an outage of payment and after one of the broker
     Backlog,
-    /// Get, list, wait, cancel, create with a key, timeline, metrics, redrive and start-up, on small and large data
+    /// Get, list, wait, cancel, create with a key, timeline, erasure, metrics, redrive and start-up, on small and large data
     Interfaces,
     /// Ordered events a second, with one key and with 10,000
     Ordered,
     /// Events a second when SQS hands out only a few at a time
     ShortReceives,
-    /// How late timers fire, also with a million waiting
+    /// How late timers and a recurring job fire, also with a million waiting
     Schedules,
 }
 
@@ -140,6 +146,7 @@ impl Scenario {
             Self::LatencyCurve => bench.latency_curve().await,
             Self::Sustained => bench.sustained().await,
             Self::Requests => bench.requests().await,
+            Self::Against => bench.against().await,
             Self::Packed => bench.packed().await,
             Self::Quota => bench.quota().await,
             Self::Sql => bench.sql_handlers("own", 0.55).await,

@@ -19,7 +19,7 @@ const MILLION: usize = 1_000_000;
 const MINUTE: Duration = Duration::from_secs(60);
 /// The goal for throughput, as a multiple of the per-message baseline.
 const SPEEDUP: f64 = 3.2;
-const MEMORY_MIB: f64 = 64.0;
+const MEMORY_MIB: f64 = 40.0;
 
 impl Bench {
     pub async fn throughput(&mut self) -> Result<()> {
@@ -153,7 +153,7 @@ impl Bench {
         let mut system = self.warm(Setup { broker_link: true, database_link: true, ..Setup::default() }).await?;
         system.own().broker_link.delay(Duration::from_millis(20));
         system.own().database_link.delay(Duration::from_millis(1));
-        self.share("rate", self.median_rate(&system).await?, 0.5, system).await
+        self.share("rate", self.median_rate(&system).await?, 0.75, system).await
     }
 
     pub async fn replicas(&mut self) -> Result<()> {

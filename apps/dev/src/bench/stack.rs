@@ -1,6 +1,6 @@
 //! A fresh system for one scenario: stock PostgreSQL, the broker, and each service as a process.
 
-use std::{cell::Cell, collections::BTreeMap, fs, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use embedded::Durability;
@@ -15,6 +15,8 @@ use crate::{Infra, Launch, PROJECT, Process, services};
 /// How a scenario's system differs from the default.
 #[derive(Clone, Default)]
 pub struct Setup {
+    /// The binary that runs the services, if not this one.
+    pub dev: Option<PathBuf>,
     pub extra_replicas: usize,
     pub gateway_latency: Duration,
     /// Whether the services reach the broker through [`Stack::broker_link`].
@@ -67,7 +69,8 @@ impl Stack {
         for service in services() {
             let url = infra.postgres.url(service.name()).replace(&database.to_string(), &reached.to_string());
             for _ in 0..=setup.extra_replicas {
-                let launch = infra.launch(service.name())?;
+                let mut launch = infra.launch(service.name())?;
+                launch.dev = setup.dev.clone().unwrap_or(launch.dev);
                 launches.push(
                     launch
                         .set("DATABASE_URL", &url)

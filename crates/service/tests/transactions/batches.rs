@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use event::{Envelope, Event};
 use futures::future::join_all;
+use handler::{Draft, Result, Tx, sql};
 use worker::Verdict;
 
 use crate::bank::{self, *};
@@ -64,6 +65,54 @@ async fn a_timer_that_fails_or_was_taken_over_keeps_its_row_and_the_others_lose_
 
     assert_eq!(balances(&app).await, [(1, 1), (4, 1)]);
     assert_eq!(Vec::from_iter(app.scheduled::<Deposit<TIMER>>().await.iter().map(|timer| timer.event.id)), [2, 3]);
+}
+
+#[tokio::test]
+async fn a_scheduled_event_that_another_replica_has_released_is_done() {
+    let app = bank::start().await;
+    let scheduled = || Draft::new(Deposited { id: 1, padding: String::new() }).keyed(1);
+    app.runtime().emit(move |out| out.publish(scheduled())).await.unwrap();
+    let claim = sqlx::query_as("UPDATE outbox SET attempts = 1, key = NULL RETURNING *");
+    let row = claim.fetch_one(app.database()).await.unwrap();
+
+    assert_eq!([app.run_claimed(&row).await, app.run_claimed(&row).await], [Ok(()), Ok(())]);
+    assert_eq!(app.outbox().await, ["deposited"]);
+}
+
+#[tokio::test]
+async fn a_message_for_an_entity_takes_one_statement_at_the_start_and_one_at_the_end() {
+    let app = bank::start().await;
+    let record = "CREATE TABLE statements (text text);
+        CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN INSERT INTO statements VALUES (current_query()); RETURN NULL; END'";
+    execute(&app, record).await;
+    for table in ["handled_messages", "accounts", "outbox", "timeline_pages"] {
+        let trigger = format!("CREATE TRIGGER record AFTER INSERT OR UPDATE ON {table} EXECUTE FUNCTION record()");
+        execute(&app, &trigger).await;
+    }
+
+    app.deliver(Deposit::<DECLARED> { id: 1, amount: 1 }).await;
+
+    assert_eq!(app.count("(SELECT DISTINCT text FROM statements) different").await, 2);
+    assert_eq!(app.count("statements WHERE text LIKE '%INTO handled_messages%SKIP LOCKED%'").await, 1);
+}
+
+#[tokio::test]
+async fn batched_sql_that_hides_its_error_fails_alone() {
+    let app = bank::start().await;
+    let hide = sql(async |tx: &mut Tx, (id, amount): (i64, i64)| -> Result<()> {
+        _ = sqlx::query("UPDATE accounts SET balance = $2 WHERE id = $1").bind(id).bind(amount).execute(tx.db()).await;
+        Ok(())
+    });
+    let (hide, handle) = (hide.batched(), app.runtime().handle());
+    for bad in 0..4 {
+        let inputs = (0..4).map(|id| (id, if id == bad { 1_000_000 } else { 1 + bad }));
+
+        let results = join_all(inputs.map(|input| handle.run(hide.clone(), input))).await;
+
+        assert_eq!(Vec::from_iter(results.iter().map(Result::is_err)), Vec::from_iter((0..4).map(|id| id == bad)));
+        assert_eq!(app.count(&format!("accounts WHERE balance = {}", 1 + bad)).await, 3);
+    }
 }
 
 #[tokio::test]

@@ -63,6 +63,36 @@ async fn a_missing_table_of_the_runtimes_own_is_an_outage() {
 }
 
 #[tokio::test]
+async fn a_missing_table_is_blamed_on_whoever_needs_it_though_their_statements_travel_together() {
+    let app = bank::start().await;
+    let [good, bad] = [1, 2].map(|id| message(Deposit::<DECLARED> { id, amount: 1 }));
+    execute(&app, "ALTER TABLE handled_messages RENAME TO elsewhere").await;
+    assert_eq!(app.deliver_envelope(&good).await, Verdict::Wait);
+
+    let audit = "ALTER TABLE elsewhere RENAME TO handled_messages;
+                 CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM nowhere; END';
+                 CREATE TRIGGER audit BEFORE UPDATE ON accounts FOR EACH ROW WHEN (new.id = 2) EXECUTE FUNCTION audit()";
+    execute(&app, audit).await;
+    let verdicts = tokio::join!(app.deliver_envelope(&good), app.deliver_envelope(&bad));
+
+    assert!(matches!(verdicts, (Verdict::Done, Verdict::Retry(_))), "{verdicts:?}");
+    assert_eq!((balances(&app).await, app.count("handled_messages").await), (vec![(1, 1)], 1));
+}
+
+#[tokio::test]
+async fn a_full_disk_under_the_outbox_is_an_outage_for_a_whole_batch() {
+    let app = bank::start().await;
+    let fill = "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+                CREATE TRIGGER no_room BEFORE INSERT ON outbox EXECUTE FUNCTION no_room()";
+    execute(&app, fill).await;
+    let messages = Vec::from_iter((0..8).map(|id| message(Deposit::<DECLARED> { id, amount: 1 })));
+
+    let verdicts = futures::future::join_all(messages.iter().map(|message| app.deliver_envelope(message))).await;
+
+    assert_eq!((verdicts, counted(&app, "batches_split_total")), (vec![Verdict::Wait; 8], 0));
+}
+
+#[tokio::test]
 async fn a_change_that_a_trigger_drops_in_silence_is_a_failure() {
     let app = bank::start().await;
     let drop_changes = "CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';

@@ -87,6 +87,16 @@ async fn requests_are_shed_while_work_ends_late_and_taken_again_when_none_ends()
 }
 
 #[tokio::test]
+async fn a_deadline_that_is_set_again_counts_its_time_from_then() {
+    let app = start().await;
+    fall_behind(&app).await;
+
+    app.runtime().emit(|out| (0..SAMPLE).try_for_each(|id| begin(id, out))).await.unwrap();
+
+    assert_eq!(app.count("outbox WHERE created_at > now() - interval '1 hour'").await, SAMPLE);
+}
+
+#[tokio::test]
 async fn requests_are_taken_during_an_outage_and_while_work_ends_in_time() {
     let app = start().await;
     let statuses = async |ids: std::ops::Range<i64>| {
