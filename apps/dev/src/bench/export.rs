@@ -10,7 +10,7 @@ use axum::{Router, body::Bytes, routing::post};
 use prost::Message;
 use tokio::net::TcpListener;
 
-use super::{Bench, ROUNDS, median, report::progress, stack::Setup};
+use super::{Bench, median, report::progress, stack::Setup};
 
 impl Bench {
     /// Every trace is sampled. Each round is compared with one just before it that exports nothing.
@@ -21,7 +21,7 @@ impl Bench {
         tokio::spawn(axum::serve(listener, Router::new().route("/v1/traces", post(count))).into_future());
 
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..self.options.rounds {
             let off = self.flood(&self.warm(Setup::default()).await?).await?.rate();
             let mut system = self.warm(Setup { collector: Some(collector.clone()), ..Setup::default() }).await?;
             let round = self.flood(&system).await?;

@@ -18,7 +18,7 @@ use tokio::{
 use topology::{Queue, Topic, Topology};
 use utoipa::ToSchema;
 
-use super::{Bench, ROUNDS, median, report::Times, target::STALLED_AFTER};
+use super::{Bench, median, report::Times, target::STALLED_AFTER};
 
 const ORDERED_EVENTS: usize = 20_000;
 const BACKLOG: usize = 20_000;
@@ -80,7 +80,7 @@ impl Bench {
     /// Events from commit to handler, with full answers and then short ones, through the same proxy.
     pub async fn short_receives(&mut self) -> Result<()> {
         let (events, mut rounds) = (self.scaled(BACKLOG), Vec::new());
-        for _ in 0..ROUNDS {
+        for _ in 0..self.options.rounds {
             let full = rate_of_plain(events, None).await?;
             rounds.push((full, rate_of_plain(events, Some(Fault::ShortReceives { most: 5 })).await?));
         }

@@ -27,15 +27,12 @@ use baseline::Baseline;
 use clap::{Args, ValueEnum, value_parser};
 use report::{Report, progress};
 
-/// Any other rate under full load is the median of this many measurements.
-const ROUNDS: usize = 3;
-
 #[derive(Args)]
 pub struct Options {
     /// What to measure
     #[arg(default_values = ["throughput", "idle-latency"])]
     scenarios: Vec<Scenario>,
-    /// Measure everything, which takes most of an hour
+    /// Measure everything, which takes over an hour
     #[arg(long, conflicts_with = "scenarios")]
     all: bool,
     /// Print JSON instead of a table
@@ -44,7 +41,7 @@ pub struct Options {
     /// About how long one measurement lasts
     #[arg(long, default_value_t = 8, value_parser = value_parser!(u64).range(1..=3600))]
     seconds: u64,
-    /// How many rounds a ratio to the baseline is the median of
+    /// How many rounds a rate or a ratio is the median of
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u8).range(1..))]
     rounds: u8,
     /// Shrinks the large counts and the ten minutes, as in 0.01

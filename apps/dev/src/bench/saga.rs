@@ -7,7 +7,7 @@ use faults::Fault;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Bench, ROUNDS,
+    Bench,
     baseline::Baseline,
     load::Round,
     median, plain,
@@ -232,7 +232,7 @@ impl Bench {
 
     async fn floods(&self, system: &System) -> Result<Vec<Round>> {
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..self.options.rounds {
             let round = rounds.push_mut(self.flood(system).await?);
             progress(format_args!("  {:.0} sagas/s", round.rate()));
         }
@@ -250,7 +250,7 @@ impl Bench {
         drop(system);
         progress("  the full rate, to compare");
         let mut fresh = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..self.options.rounds {
             fresh.push(self.flood(&self.warm(Setup::default()).await?).await?);
         }
         let full_rate = median(fresh, Round::rate).rate();

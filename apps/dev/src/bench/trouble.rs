@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{
-    Bench, ROUNDS,
+    Bench,
     http::Connection,
     load::{ORDER, placed_id},
     median, plain,
@@ -31,7 +31,7 @@ impl Bench {
     /// One input in a hundred is a request that is refused, or an event for an order that does not exist.
     pub async fn bad_inputs(&mut self) -> Result<()> {
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..self.options.rounds {
             let clean = self.flood(&self.warm(Setup::default()).await?).await?;
             let system = self.warm(Setup::default()).await?;
             let keyed = || Request::post("/order/create").header("Idempotency-Key", "taken");
