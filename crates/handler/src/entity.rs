@@ -55,7 +55,7 @@ pub trait Entity: Clone + PartialEq + Send + Sync + 'static {
         db: &mut PgConnection,
         first: Writes,
         ids: &[Self::Id],
-    ) -> impl Future<Output = sqlx::Result<(Results, (Vec<Self>, Vec<Self::Id>))>> + Send {
+    ) -> impl Future<Output = sqlx::Result<(Results, FreeAndHeld<Self>)>> + Send {
         async { Ok((first.execute(&mut *db).await?, Self::try_lock(db, ids).await?)) }
     }
 
@@ -64,6 +64,7 @@ pub trait Entity: Clone + PartialEq + Send + Sync + 'static {
     const ADD_SAVE: Option<AddSave<Self>> = None;
 }
 
+pub(crate) type FreeAndHeld<T> = (Vec<T>, Vec<<T as Entity>::Id>);
 pub(crate) type AddSave<T> = fn(&mut Writes, &[T], &[T]);
 
 pub(crate) struct Locked<T: Entity> {
@@ -81,7 +82,7 @@ impl<T: Entity> Locked<T> {
         }))
     }
 
-    fn new((rows, held): (Vec<T>, Vec<T::Id>)) -> Self {
+    fn new((rows, held): FreeAndHeld<T>) -> Self {
         let rows = rows.into_iter().map(|row| (row.key(), (Some(row.clone()), Some(row))));
         Self { rows: rows.collect(), held: held.into_iter().collect() }
     }

@@ -10,7 +10,10 @@ use sqlx::{
     postgres::{PgHasArrayType, PgRow},
 };
 
-use crate::{Entity, entity::AddSave};
+use crate::{
+    Entity,
+    entity::{AddSave, FreeAndHeld},
+};
 
 /// Declares a struct as an [`Entity`]: its table, its key, and all of its other fields.
 ///
@@ -135,7 +138,7 @@ impl<T: Table> Entity for T {
         db: &mut PgConnection,
         mut first: Writes,
         ids: &[T::Key],
-    ) -> sqlx::Result<(Results, (Vec<T>, Vec<T::Key>))> {
+    ) -> sqlx::Result<(Results, FreeAndHeld<T>)> {
         let Names { table, key, columns } = Names::of::<T>();
         let lock = format!(
             "WITH locked_rows AS (SELECT {columns} FROM {table} WHERE {key} = ANY($1) FOR NO KEY UPDATE SKIP LOCKED)
